@@ -1,0 +1,1 @@
+//! Threads, prefetch, stages and checkpoints for feedline pipelines.

@@ -1,0 +1,1 @@
+//! Feeds a training run, and proves what it fed.

@@ -1,0 +1,3 @@
+//! Benchmarks: criteo.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks: logs.
+
+fn main() {}

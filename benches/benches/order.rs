@@ -1,0 +1,3 @@
+//! Benchmarks: order.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks: periodic.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks: pipeline.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Benchmarks: shards.
+
+fn main() {}

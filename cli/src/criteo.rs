@@ -1,0 +1,12 @@
+//! `feedline criteo`.
+
+use std::process::ExitCode;
+
+use feedline_core::{Error, Result};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> Result<ExitCode> {
+    Err(Error::new("`criteo` is not built yet"))
+}

@@ -1,0 +1,28 @@
+//! Results go to standard output and everything else to standard error. Neither ever panics.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use feedline_core::{Error, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Prints a line of the result.
+pub(crate) fn print(line: impl Display) -> Result<()> {
+    writeln!(io::stdout(), "{line}").map_err(stdout_error)
+}
+
+pub(crate) fn stdout_error(error: io::Error) -> Error {
+    Error::at("standard output", error)
+}
+
+/// Prints a line of progress, a warning or a summary.
+pub(crate) fn note(line: impl Display) {
+    // There is nowhere left to report that standard error is closed.
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A bar with the time left, drawn only on a terminal and cleared when dropped.
+pub(crate) fn progress_bar(what: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
+    ProgressBar::new(0).with_style(style.expect("the template is valid")).with_message(what)
+}

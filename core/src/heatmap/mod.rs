@@ -1,0 +1,1 @@
+//! The heatmap of samples against steps.
