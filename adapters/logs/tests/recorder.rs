@@ -1,0 +1,19 @@
+//! The recorder's files.
+
+use feedline_core::SampleId;
+use feedline_logs::{Format, Recorder, Run};
+
+#[test]
+fn an_earlier_log_is_never_overwritten() {
+    let dir = tempfile::tempdir().unwrap();
+    for format in [Format::Native, Format::Energon] {
+        let mut first = Recorder::create(dir.path(), &Run::new(1), format).unwrap();
+        first.record(0, &[SampleId::default()], ["a"]).unwrap();
+        first.flush().unwrap();
+        let before = std::fs::read(first.path()).unwrap();
+        let second = Recorder::create(dir.path(), &Run::new(1), format).unwrap();
+        assert!(first.path() < second.path());
+        assert_eq!(std::fs::read(first.path()).unwrap(), before);
+        assert!(std::fs::read(second.path()).unwrap().len() < before.len());
+    }
+}

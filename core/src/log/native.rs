@@ -1,0 +1,103 @@
+//! feedline's own log: postcard frames with checksums. docs/log-format.md specifies it.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+use super::{MAX_RECORD_BYTES, MAX_STEP_SAMPLES, Run};
+use crate::{Error, Result, SampleId};
+
+pub(super) const MAGIC: &[u8; 7] = b"FEEDLOG";
+pub(super) const VERSION: u8 = 1;
+/// A frame starts with its payload's length, that length inverted, and the payload's CRC-32.
+pub(super) const FRAME_HEAD: usize = 12;
+/// The word before a new source and epoch. Other odd words are runs, and even ones are indices.
+const SWITCH: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+enum Frame<R, W> {
+    Run(R),
+    Step { step: u64, words: W },
+}
+
+/// Turns a run and its steps into the bytes of a native log.
+#[derive(Debug)]
+pub struct NativeEncoder {
+    words: Vec<u64>,
+}
+
+impl NativeEncoder {
+    /// Appends the start of a log to `out`.
+    pub fn start(run: &Run, out: &mut Vec<u8>) -> Result<Self> {
+        out.extend_from_slice(MAGIC);
+        out.push(VERSION);
+        push_frame(&Frame::Run(run), out)?;
+        Ok(Self { words: Vec::new() })
+    }
+
+    /// Appends to `out` the samples that were delivered at `step`.
+    pub fn step(&mut self, step: u64, samples: &[SampleId], out: &mut Vec<u8>) -> Result<()> {
+        if samples.len() > MAX_STEP_SAMPLES {
+            return Err(too_many_samples());
+        }
+        self.words.clear();
+        let (mut pass, mut rest) = ((0, 0), samples);
+        while let [first, others @ ..] = rest {
+            if first.index >> 63 != 0 {
+                return Err(Error::new(format!("sample {} is beyond 2^63", first.index)));
+            }
+            if (first.source, first.epoch) != pass {
+                pass = (first.source, first.epoch);
+                self.words.extend([SWITCH, first.source.into(), first.epoch]);
+            }
+            self.words.push(first.index << 1);
+            let run = run_after(*first, others);
+            if run > 0 {
+                self.words.push((run as u64) << 1 | 1);
+            }
+            rest = &others[run..];
+        }
+        push_frame(&Frame::Step { step, words: &self.words }, out)
+    }
+}
+
+/// How many of `others` follow `first` in storage order.
+fn run_after(first: SampleId, others: &[SampleId]) -> usize {
+    let differs = |id: &SampleId, place: usize| {
+        u64::from(id.source ^ first.source)
+            | (id.epoch ^ first.epoch)
+            | (id.index ^ (first.index + 1 + place as u64))
+    };
+    if others.first().is_none_or(|next| differs(next, 0) != 0) {
+        return 0;
+    }
+    // Whole blocks are compared without a branch, since click logs pass at 10^8 rows a second.
+    let mut run = 0;
+    for block in others.as_chunks::<16>().0 {
+        if block.iter().enumerate().fold(0, |any, (at, id)| any | differs(id, run + at)) != 0 {
+            break;
+        }
+        run += block.len();
+    }
+    (run..others.len()).find(|&place| differs(&others[place], place) != 0).unwrap_or(others.len())
+}
+
+fn push_frame(frame: &Frame<&Run, &[u64]>, out: &mut Vec<u8>) -> Result<()> {
+    let start = out.len();
+    out.extend_from_slice(&[0; FRAME_HEAD]);
+    *out = postcard::to_extend(frame, core::mem::take(out)).map_err(Error::new)?;
+    let (head, payload) = out[start..].split_at_mut(FRAME_HEAD);
+    if payload.len() > MAX_RECORD_BYTES {
+        out.truncate(start);
+        return Err(Error::new(format!("a frame is over {} MiB", MAX_RECORD_BYTES >> 20)));
+    }
+    let length = payload.len() as u32;
+    let fields = [length, !length, crc32fast::hash(payload)];
+    head.copy_from_slice(fields.map(u32::to_le_bytes).as_flattened());
+    Ok(())
+}
+
+fn too_many_samples() -> Error {
+    Error::new(format!("a step has more than {MAX_STEP_SAMPLES} samples on one rank"))
+}

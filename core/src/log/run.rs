@@ -1,0 +1,170 @@
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// The most bytes that a source spends on its parts. Every rank writes them, on every restart.
+const MAX_PARTS_BYTES: usize = 256 << 10;
+
+/// What a log says about the process that wrote it.
+///
+/// ```
+/// use feedline_core::log::{Run, SourceInfo};
+///
+/// let shards = SourceInfo::new("", 1440).parts([("a.tar", 1000), ("b.tar", 440)]);
+/// let run = Run::new(256).rank(1, 4).seed(7).shuffle("full").source(shards);
+/// assert_eq!(run.sample_name(0, 1017), "b.tar, sample 17");
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub(crate) rank: u32,
+    pub(crate) ranks: u32,
+    pub(crate) batch: u64,
+    /// Empty for the rank's equal share.
+    pub(crate) rows: Vec<Range<u64>>,
+    pub(crate) first_step: u64,
+    pub(crate) seed: u64,
+    pub(crate) shuffle: String,
+    pub(crate) fingerprint: u64,
+    pub(crate) training: bool,
+    pub(crate) filtered: bool,
+    pub(crate) sources: Vec<SourceInfo>,
+}
+
+impl Run {
+    /// Rank 0 of 1 of a training run from step 0, whose global batch has `batch` rows.
+    pub fn new(batch: u64) -> Self {
+        Self {
+            rank: 0,
+            ranks: 1,
+            batch,
+            rows: Vec::new(),
+            first_step: 0,
+            seed: 0,
+            shuffle: String::new(),
+            fingerprint: 0,
+            training: true,
+            filtered: false,
+            sources: Vec::new(),
+        }
+    }
+
+    /// This process is number `rank` of `ranks`.
+    #[must_use]
+    pub fn rank(self, rank: u32, ranks: u32) -> Self {
+        Self { rank, ranks, ..self }
+    }
+
+    /// The rows of the global batch that this host takes; by default its rank's equal share.
+    /// Hosts that take the same rows are replicas, which the audit excuses.
+    #[must_use]
+    pub fn rows(self, rows: impl IntoIterator<Item = Range<u64>>) -> Self {
+        Self { rows: rows.into_iter().collect(), ..self }
+    }
+
+    /// The step that the process began at, after a resume or a seek.
+    #[must_use]
+    pub fn first_step(self, first_step: u64) -> Self {
+        Self { first_step, ..self }
+    }
+
+    /// The seed of the order.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// The name of the shuffle: `full`, `window` or `none`.
+    #[must_use]
+    pub fn shuffle(self, name: impl ToString) -> Self {
+        Self { shuffle: name.to_string(), ..self }
+    }
+
+    /// A hash of the pipeline and the data, equal on every rank and after every resume.
+    /// Logs that differ in it are read as different loaders.
+    #[must_use]
+    pub fn fingerprint(self, fingerprint: u64) -> Self {
+        Self { fingerprint, ..self }
+    }
+
+    /// Whether the run trains (the default) or evaluates.
+    #[must_use]
+    pub fn training(self, training: bool) -> Self {
+        Self { training, ..self }
+    }
+
+    /// Whether samples may be left out on purpose, so that unseen ones are not `missing`.
+    #[must_use]
+    pub fn filtered(self, filtered: bool) -> Self {
+        Self { filtered, ..self }
+    }
+
+    /// Adds the next source. [`SampleId::source`](crate::SampleId::source) counts these calls.
+    #[must_use]
+    pub fn source(mut self, source: SourceInfo) -> Self {
+        self.sources.push(source);
+        self
+    }
+
+    /// The stem of the log's file name, which sorts by rank.
+    pub fn file_stem(&self) -> String {
+        format!("rank-{:05}", self.rank)
+    }
+
+    /// How findings name the sample at `index` of the source numbered `source`.
+    pub fn sample_name(&self, source: u32, mut index: u64) -> String {
+        let Some(source) = self.sources.get(source as usize) else {
+            return format!("source {source}, sample {index}");
+        };
+        let colon = if source.name.is_empty() { "" } else { ":" };
+        for (part, samples) in &source.parts {
+            if index < *samples {
+                return format!("{}{colon}{part}, sample {index}", source.name);
+            }
+            index -= samples;
+        }
+        format!("{}{colon}sample {index}", source.name)
+    }
+}
+
+/// One source of a [`Run`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceInfo {
+    pub(crate) name: String,
+    pub(crate) samples: u64,
+    pub(crate) weight: f64,
+    pub(crate) parts: Vec<(String, u64)>,
+}
+
+impl SourceInfo {
+    /// A source of weight 1. `name` may be empty, and `samples` is 0 if the size is unknown.
+    pub fn new(name: impl Into<String>, samples: u64) -> Self {
+        Self { name: name.into(), samples, weight: 1.0, parts: Vec::new() }
+    }
+
+    /// The source's weight in a mix.
+    #[must_use]
+    pub fn weight(self, weight: f64) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// The name and the sample count of each shard, in storage order. Past 256 KiB none is kept
+    /// or read further, and samples are named by their number in the source.
+    #[must_use]
+    pub fn parts<S: Into<String>>(mut self, parts: impl IntoIterator<Item = (S, u64)>) -> Self {
+        let mut bytes = 0;
+        self.parts.clear();
+        for (name, samples) in parts {
+            let name = name.into();
+            bytes += name.len() + 4;
+            if bytes > MAX_PARTS_BYTES {
+                self.parts = Vec::new();
+                break;
+            }
+            self.parts.push((name, samples));
+        }
+        self
+    }
+}
