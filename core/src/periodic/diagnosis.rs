@@ -1,0 +1,167 @@
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt::{self, Display};
+use core::time::Duration;
+
+/// A loop that waits for less than this share of its time would gain little from a faster input.
+const NOTICEABLE_WAIT: f64 = 0.05;
+/// Workers that are busy for less than this share are held back by something other than work.
+const SATURATED: f64 = 0.6;
+/// The stage that waits for storage, where more threads than cores still help.
+const READ: &str = "read";
+
+/// Where the time of a loader and of its loop went.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Usage {
+    elapsed: Duration,
+    waited: Duration,
+    threads: usize,
+    cores: Option<usize>,
+    stages: Vec<(String, Duration)>,
+}
+
+impl Usage {
+    /// The figures of a stretch of time of this length.
+    pub fn over(elapsed: Duration) -> Self {
+        Self { elapsed, ..Self::default() }
+    }
+
+    /// How long the loop was blocked on the loader.
+    pub fn waited(mut self, waited: Duration) -> Self {
+        self.waited = waited;
+        self
+    }
+
+    /// How many worker threads the loader has.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// How many cores the process may use. If unknown, there is taken to be one to spare.
+    pub fn cores(mut self, cores: usize) -> Self {
+        self.cores = Some(cores);
+        self
+    }
+
+    /// Adds a stage and its busy time, summed over threads. One named `read` is taken to wait for
+    /// storage, and the others to compute.
+    pub fn stage(mut self, name: impl Into<String>, busy: Duration) -> Self {
+        self.stages.push((name.into(), busy));
+        self
+    }
+
+    /// The part of these cumulative figures that came after `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut later = self.clone();
+        later.elapsed = self.elapsed.saturating_sub(earlier.elapsed);
+        later.waited = self.waited.saturating_sub(earlier.waited);
+        for ((_, busy), (_, before)) in later.stages.iter_mut().zip(&earlier.stages) {
+            *busy = busy.saturating_sub(*before);
+        }
+        later
+    }
+
+    /// Whether the input holds the loop back, and the cure.
+    ///
+    /// ```
+    /// use core::time::Duration;
+    /// use feedline_core::periodic::Usage;
+    ///
+    /// let seconds = Duration::from_secs;
+    /// let usage = Usage::over(seconds(100)).waited(seconds(38)).threads(2).cores(16);
+    /// let usage = usage.stage("read", seconds(20)).stage("decode", seconds(170));
+    /// assert_eq!(
+    ///     usage.diagnose().to_string(),
+    ///     "waited for data 38% of the time; decode is the slowest stage; add threads"
+    /// );
+    /// ```
+    pub fn diagnose(&self) -> Diagnosis {
+        let elapsed = self.elapsed.as_secs_f64();
+        let waited = share(self.waited.as_secs_f64(), elapsed);
+        let busy = self.stages.iter().map(|(_, busy)| busy.as_secs_f64()).sum();
+        let busy = share(busy, elapsed * self.threads.max(1) as f64);
+        let slowest = self.stages.iter().filter(|(_, busy)| !busy.is_zero());
+        let slowest = slowest.max_by_key(|(_, busy)| busy).map(|(name, _)| name.clone());
+        let bottleneck = if waited < NOTICEABLE_WAIT {
+            Bottleneck::Loop
+        } else if busy < SATURATED {
+            Bottleneck::IdleWorkers
+        } else if slowest.as_deref() == Some(READ) {
+            Bottleneck::Storage
+        } else if self.cores.is_some_and(|cores| self.threads >= cores) {
+            Bottleneck::Cores
+        } else {
+            Bottleneck::Threads
+        };
+        Diagnosis { waited, busy, slowest, bottleneck }
+    }
+}
+
+fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
+}
+
+/// What limits the run's speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// The training loop itself: the input keeps up.
+    Loop,
+    /// The workers spend most of their time reading.
+    Storage,
+    /// The workers are busy computing, and there are cores to spare.
+    Threads,
+    /// The workers are busy computing on every core.
+    Cores,
+    /// The loop waits although the workers are often idle: it takes batches in bursts, a few
+    /// batches are far slower than the rest, or the work cannot be spread over threads.
+    IdleWorkers,
+}
+
+/// Why the loop waits for data, if it does. It prints as one line that ends in the cure.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnosis {
+    waited: f64,
+    busy: f64,
+    slowest: Option<String>,
+    bottleneck: Bottleneck,
+}
+
+impl Diagnosis {
+    /// The share of its time for which the loop was blocked, from 0 to 1.
+    pub fn waited(&self) -> f64 {
+        self.waited
+    }
+
+    /// The stage that took the most time, if any took some.
+    pub fn slowest_stage(&self) -> Option<&str> {
+        self.slowest.as_deref()
+    }
+
+    /// What limits the run's speed.
+    pub fn bottleneck(&self) -> Bottleneck {
+        self.bottleneck
+    }
+}
+
+impl Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "waited for data {:.0}% of the time; ", 100.0 * self.waited)?;
+        if let Some(stage) = self.slowest_stage().filter(|_| self.bottleneck != Bottleneck::Loop) {
+            write!(f, "{stage} is the slowest stage; ")?;
+        }
+        match self.bottleneck {
+            Bottleneck::Loop => f.write_str("the input keeps up"),
+            Bottleneck::Storage => f.write_str("add threads, or use faster storage"),
+            Bottleneck::Threads => f.write_str("add threads"),
+            Bottleneck::Cores => {
+                f.write_str("every core is in use, so make it cheaper or add cores")
+            }
+            Bottleneck::IdleWorkers => {
+                write!(f, "workers were {:.0}% idle, so prefetch more", 100.0 * (1.0 - self.busy))
+            }
+        }
+    }
+}

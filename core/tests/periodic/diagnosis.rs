@@ -1,0 +1,49 @@
+use feedline_core::periodic::{Bottleneck, Usage};
+
+use crate::secs;
+
+/// 100 seconds on 4 threads and 8 cores.
+fn usage(waited: u64, read: u64, map: u64) -> Usage {
+    let usage = Usage::over(secs(100)).waited(secs(waited)).threads(4).cores(8);
+    usage.stage("read", secs(read)).stage("map", secs(map))
+}
+
+#[test]
+fn each_bottleneck_is_named_with_its_cure() {
+    let cases = [
+        (usage(1, 10, 380), "1% of the time; the input keeps up"),
+        (usage(38, 10, 380), "38% of the time; map is the slowest stage; add threads"),
+        (
+            usage(38, 380, 10).cores(4),
+            "38% of the time; read is the slowest stage; add threads, or use faster storage",
+        ),
+        (
+            usage(38, 10, 380).cores(4),
+            "38% of the time; map is the slowest stage; every core is in use, so make it cheaper or add cores",
+        ),
+        (
+            usage(20, 20, 80),
+            "20% of the time; map is the slowest stage; workers were 75% idle, so prefetch more",
+        ),
+    ];
+    for (usage, words) in cases {
+        assert_eq!(usage.diagnose().to_string(), format!("waited for data {words}"));
+    }
+}
+
+#[test]
+fn a_slow_start_does_not_colour_the_time_after_it() {
+    let start = usage(100, 400, 0);
+    let total = Usage::over(secs(200)).waited(secs(101)).threads(4);
+    let total = total.stage("read", secs(410)).stage("map", secs(50));
+    assert_eq!(start.diagnose().bottleneck(), Bottleneck::Storage);
+    let later = total.since(&start).diagnose();
+    assert_eq!((later.bottleneck(), later.waited()), (Bottleneck::Loop, 0.01));
+    assert_eq!(later.slowest_stage(), Some("map"));
+}
+
+#[test]
+fn shares_stay_between_none_and_all() {
+    assert_eq!(Usage::over(secs(0)).waited(secs(1)).diagnose().waited(), 0.0);
+    assert_eq!(Usage::over(secs(1)).waited(secs(2)).diagnose().waited(), 1.0);
+}
