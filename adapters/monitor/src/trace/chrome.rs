@@ -1,0 +1,182 @@
+//! Chrome's trace event format.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use feedline_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::layer::{Label, MAX_ENTRIES, Timeline, What};
+use crate::file::write_whole;
+
+pub(crate) const MERGED: &str = "merged.json";
+
+pub(crate) fn trace_of(folder: &Path, rank: u32) -> PathBuf {
+    folder.join(format!("rank-{rank}.json"))
+}
+
+#[derive(Default, Serialize)]
+struct Event<'a> {
+    ph: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    cat: &'a str,
+    pid: u32,
+    tid: usize,
+    ts: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dur: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<&'a Map<String, Value>>,
+}
+
+impl<'a> Event<'a> {
+    /// A span or an event, called by its field `title` if it has one.
+    fn of(ph: &'a str, label: &'a Label, title: &str) -> Self {
+        let (fields, metadata) = (&label.fields, label.metadata);
+        let title = fields.get(title).and_then(Value::as_str);
+        let args = (fields.len() > usize::from(title.is_some())).then_some(fields);
+        let name = title.unwrap_or(metadata.name());
+        Self { ph, name, cat: metadata.target(), args, ..Self::default() }
+    }
+}
+
+/// A trace file that is being written, an event a line.
+struct Events<'a> {
+    out: &'a mut dyn Write,
+    separator: &'static str,
+}
+
+impl Events<'_> {
+    fn push(&mut self, event: &(impl Serialize + ?Sized)) -> io::Result<()> {
+        self.out.write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
+        Ok(serde_json::to_writer(&mut self.out, event)?)
+    }
+
+    /// Adds an event that has one argument.
+    fn push_with(
+        &mut self,
+        event: Event<'_>,
+        key: &str,
+        value: impl Into<Value>,
+    ) -> io::Result<()> {
+        self.push(&Event { args: Some(&Map::from_iter([(key.into(), value.into())])), ..event })
+    }
+}
+
+fn write_events(path: &Path, fill: impl FnOnce(&mut Events<'_>) -> io::Result<()>) -> Result<()> {
+    write_whole(path, |out| {
+        out.write_all(br#"{"traceEvents":["#)?;
+        fill(&mut Events { out, separator: "\n" })?;
+        out.write_all(b"\n]}\n")
+    })
+}
+
+/// Writes one rank's trace. Its times are since 1970, which lines up the ranks in a merged one.
+pub(super) fn write(path: &Path, pid: u32, timeline: &Timeline) -> Result<()> {
+    let micros =
+        |time: Instant| (timeline.started_unix + (time - timeline.started)).as_micros() as u64;
+    let span = |label, tid, ts: u64, end: u64| Event {
+        pid,
+        tid,
+        ts,
+        dur: Some(end.saturating_sub(ts)),
+        ..Event::of("X", label, "name")
+    };
+    write_events(path, |out| {
+        let title = |name, tid| Event { ph: "M", name, pid, tid, ..Event::default() };
+        out.push_with(title("process_name", 0), "name", format!("rank {pid}"))?;
+        let mut tids = HashMap::new();
+        let mut open = Vec::new();
+        for entry in &timeline.entries {
+            let (ts, next) = (micros(entry.time), tids.len() + 1);
+            let tid = *tids.entry(entry.thread.id()).or_insert(next);
+            if tid == next {
+                out.push_with(
+                    title("thread_name", tid),
+                    "name",
+                    entry.thread.name().unwrap_or("thread"),
+                )?;
+            }
+            match &entry.what {
+                What::Enter(id, label) => open.push((id, tid, ts, label)),
+                What::Exit(id) => {
+                    if let Some(place) = open.iter().rposition(|span| (span.0, span.1) == (id, tid))
+                    {
+                        let (_, _, entered, label) = open.remove(place);
+                        out.push(&span(label, tid, entered, ts))?;
+                    }
+                }
+                What::Event(label) => write_event(out, label, (pid, tid, ts))?,
+            }
+        }
+        let full_at = timeline.entries.get(MAX_ENTRIES - 1).map(|entry| entry.time);
+        let end = micros(full_at.unwrap_or(timeline.stopped));
+        if full_at.is_some() {
+            let name = "the trace is full, and ends here";
+            out.push(&Event { ph: "i", name, pid, tid: 1, ts: end, ..Event::default() })?;
+        }
+        open.iter().try_for_each(|&(_, tid, ts, label)| out.push(&span(label, tid, ts, end)))
+    })
+}
+
+fn write_event(
+    out: &mut Events<'_>,
+    label: &Label,
+    (pid, tid, ts): (u32, usize, u64),
+) -> io::Result<()> {
+    let mut counters = (label.fields.iter())
+        .filter_map(|(field, value)| Some((field.strip_prefix("counter.")?, value)))
+        .peekable();
+    if counters.peek().is_none() {
+        return out.push(&Event { pid, tid, ts, ..Event::of("i", label, "message") });
+    }
+    counters.try_for_each(|(name, value)| {
+        out.push_with(
+            Event { ph: "C", name, pid, tid, ts, ..Event::default() },
+            "value",
+            value.clone(),
+        )
+    })
+}
+
+#[derive(Deserialize)]
+struct Trace<'a> {
+    #[serde(borrow, rename = "traceEvents")]
+    events: Vec<&'a RawValue>,
+}
+
+/// Joins the ranks' traces in one profile's folder into `merged.json` there, and returns its path.
+///
+/// The last rank to write its trace does this unasked. Call it when a rank never did.
+pub fn merge_traces(folder: impl AsRef<Path>) -> Result<PathBuf> {
+    let folder = folder.as_ref();
+    let mut ranks: Vec<u32> = Vec::new();
+    for entry in fs::read_dir(folder).map_err(|error| Error::at(folder.display(), error))? {
+        let name = entry.map_err(|error| Error::at(folder.display(), error))?.file_name();
+        let rank = name.to_str().and_then(|name| name.strip_prefix("rank-")?.strip_suffix(".json"));
+        ranks.extend(rank.and_then(|rank| rank.parse::<u32>().ok()));
+    }
+    if ranks.is_empty() {
+        return Err(Error::new("has no trace named rank-N.json").context(folder.display()));
+    }
+    ranks.sort_unstable();
+    let merged = folder.join(MERGED);
+    write_events(&merged, |out| {
+        ranks.iter().try_for_each(|&rank| {
+            let path = trace_of(folder, rank);
+            let mut copy = || {
+                let text = fs::read(&path)?;
+                let trace: Trace<'_> = serde_json::from_slice(&text)?;
+                trace.events.iter().try_for_each(|event| out.push(event))
+            };
+            copy().map_err(|error| io::Error::other(Error::at(path.display(), error)))
+        })
+    })?;
+    Ok(merged)
+}

@@ -1,0 +1,200 @@
+//! Gathers spans and events while a recording runs. At other times it disables them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant, SystemTime};
+
+use feedline_core::{Error, Result};
+use serde_json::{Map, Value};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+use tracing_subscriber::filter::DynFilterFn;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::clock::unix_time;
+
+/// A span is two entries. This bounds a trace's memory, and keeps it small enough to open.
+pub(super) const MAX_ENTRIES: usize = 400_000;
+
+/// Whether some recording has room. It is all that a span costs between profiles.
+static WANTED: AtomicBool = AtomicBool::new(false);
+static RECORDINGS: Mutex<BTreeMap<u64, Vec<Entry>>> = Mutex::new(BTreeMap::new());
+static HAS_LAYER: AtomicBool = AtomicBool::new(false);
+
+/// What a span or an event says.
+#[derive(Clone, Debug)]
+pub(super) struct Label {
+    pub(super) metadata: &'static Metadata<'static>,
+    pub(super) fields: Map<String, Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum What {
+    Enter(Id, Arc<Label>),
+    Exit(Id),
+    Event(Arc<Label>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub(super) time: Instant,
+    pub(super) thread: Thread,
+    pub(super) what: What,
+}
+
+fn with_recordings<T>(change: impl FnOnce(&mut BTreeMap<u64, Vec<Entry>>) -> T) -> T {
+    let mut recordings = RECORDINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let result = change(&mut recordings);
+    WANTED.store(recordings.values().any(|entries| entries.len() < MAX_ENTRIES), Relaxed);
+    result
+}
+
+fn record(what: What) {
+    let entry = Entry { time: Instant::now(), thread: thread::current(), what };
+    with_recordings(|recordings| {
+        for entries in recordings.values_mut().filter(|entries| entries.len() < MAX_ENTRIES) {
+            entries.push(entry.clone());
+        }
+    });
+}
+
+/// Gathers entries until it is stopped or dropped.
+#[derive(Debug)]
+pub(super) struct Recording {
+    id: u64,
+    started: Instant,
+    started_unix: Duration,
+}
+
+/// A finished recording.
+pub(super) struct Timeline {
+    pub(super) entries: Vec<Entry>,
+    pub(super) started: Instant,
+    pub(super) started_unix: Duration,
+    pub(super) stopped: Instant,
+}
+
+impl Recording {
+    pub(super) fn start() -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        if !HAS_LAYER.load(Relaxed) {
+            return Err(Error::new("the program has a `tracing` subscriber of its own")
+                .cure("add feedline_monitor::trace_layer() to it"));
+        }
+        // A span first met on another thread just as the subscriber was installed is cached as off.
+        tracing::callsite::rebuild_interest_cache();
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let (started, started_unix) = (Instant::now(), unix_time(SystemTime::now()));
+        with_recordings(|recordings| recordings.insert(id, Vec::new()));
+        Ok(Self { id, started, started_unix })
+    }
+
+    pub(super) fn stop(self) -> Timeline {
+        let entries = with_recordings(|recordings| recordings.remove(&self.id)).unwrap_or_default();
+        let Self { started, started_unix, .. } = self;
+        Timeline { entries, started, started_unix, stopped: Instant::now() }
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        with_recordings(|recordings| recordings.remove(&self.id));
+    }
+}
+
+/// The layer that feeds profiles, for a program that has a `tracing` subscriber of its own.
+///
+/// Install that subscriber before building the monitor, which otherwise installs one.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(feedline_monitor::trace_layer()).init();
+/// ```
+pub fn trace_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    HAS_LAYER.store(true, Relaxed);
+    filtered()
+}
+
+fn filtered<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    Recorder.with_filter(DynFilterFn::new(|_, _| WANTED.load(Relaxed)))
+}
+
+pub(super) fn install() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let subscriber = tracing_subscriber::registry().with(filtered());
+        if !HAS_LAYER.load(Relaxed) && tracing::subscriber::set_global_default(subscriber).is_ok() {
+            HAS_LAYER.store(true, Relaxed);
+        }
+    });
+}
+
+struct Recorder;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let mut label = Label { metadata: attributes.metadata(), fields: Map::new() };
+        attributes.record(&mut label);
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().replace(Arc::new(label));
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if let Some(span) = context.span(id)
+            && let Some(label) = span.extensions_mut().get_mut::<Arc<Label>>()
+        {
+            values.record(Arc::<Label>::make_mut(label));
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if let Some(label) = context.span(id).and_then(|span| span.extensions().get().cloned()) {
+            record(What::Enter(id.clone(), label));
+        }
+    }
+
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        record(What::Exit(id.clone()));
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut label = Label { metadata: event.metadata(), fields: Map::new() };
+        event.record(&mut label);
+        record(What::Event(Arc::new(label)));
+    }
+}
+
+impl Label {
+    fn set(&mut self, field: &Field, value: impl Into<Value>) {
+        self.fields.insert(field.name().into(), value.into());
+    }
+}
+
+impl Visit for Label {
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.set(field, value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.set(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.set(field, value);
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.set(field, value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.set(field, format!("{value:?}"));
+    }
+}
