@@ -50,7 +50,11 @@ impl Fingerprint {
 /// What a key is for, so that no two uses of one seed share random numbers.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
+    Full = 1,
+    Blocks = 2,
+    Window = 3,
     Map = 4,
+    Buffer = 5,
 }
 
 pub(crate) fn key(seed: u64, source: u32, epoch: u64, purpose: Purpose) -> Fingerprint {

@@ -1,0 +1,127 @@
+//! The schedule by which a lane takes turns among its sources.
+
+use alloc::vec::Vec;
+
+use crate::{Error, Fingerprint, Result};
+
+/// The integer that the largest weight becomes.
+const SCALE: f64 = (1u64 << 40) as f64;
+const MOST_SOURCES: usize = 1 << 10;
+/// Phases are fractions of this.
+const TURN: u64 = 1 << 16;
+/// The turns that a lane looks ahead to prove a choice safe.
+const LOOKAHEAD: u64 = 16;
+
+/// The sources' weights. After any number of samples, each source of a lane is less than one
+/// sample from its share.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mix {
+    weights: Vec<u64>,
+    total: u64,
+}
+
+impl Mix {
+    /// Up to 1,024 relative weights. A source of weight 0 is never drawn.
+    pub fn new(weights: &[f64]) -> Result<Self> {
+        if let Some(bad) = weights.iter().find(|weight| !(weight.is_finite() && **weight >= 0.0)) {
+            return Err(Error::new(format_args!("a weight must be 0 or more, not {bad}")));
+        }
+        if weights.len() > MOST_SOURCES {
+            return Err(Error::new(format_args!("a mix has at most {MOST_SOURCES} sources")));
+        }
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        if largest == 0.0 {
+            return Err(Error::new("no source has a weight above 0"));
+        }
+        let whole =
+            |weight: f64| ((weight / largest * SCALE + 0.5) as u64).max((weight > 0.0).into());
+        let weights: Vec<u64> = weights.iter().copied().map(whole).collect();
+        Ok(Self { total: weights.iter().sum(), weights })
+    }
+
+    /// The number of sources.
+    pub fn sources(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// A source's share of the samples, from 0 to 1.
+    pub fn share(&self, source: usize) -> f64 {
+        self.weights[source] as f64 / self.total as f64
+    }
+
+    /// Adds what decides the schedule to `hash`.
+    pub fn fingerprint(&self, hash: Fingerprint) -> Fingerprint {
+        self.weights.iter().fold(hash.word(self.total), |hash, &weight| hash.word(weight))
+    }
+
+    /// The source of the next sample of `lane`, which has kept `kept[source]` so far.
+    ///
+    /// Taking the source that falls a whole sample behind soonest always holds the bound, but all
+    /// lanes would then take the same source at the same time, and a batch would not be mixed. So
+    /// each lane has phases at which it prefers its sources, and follows them when that is safe.
+    pub(super) fn next(&self, lane: usize, kept: &[u64]) -> usize {
+        if self.weights.len() == 1 {
+            return 0;
+        }
+        let turn = kept.iter().sum::<u64>() + 1;
+        // The source that soonest lags by `part` of a sample, among those that lag at all.
+        let soonest = |part: &dyn Fn(usize) -> u64| {
+            let lags = (0..kept.len()).map(|source| (source, self.lag(source, turn, kept[source])));
+            let waits = lags.filter(|&(_, lag)| lag > 0).map(|(source, lag)| {
+                let room = i128::from(part(source)) * i128::from(self.total)
+                    - i128::from(lag) * i128::from(TURN);
+                (source, room, i128::from(self.weights[source]))
+            });
+            waits.min_by(|a, b| (a.1 * b.2).cmp(&(b.1 * a.2))).map_or(0, |wait| wait.0)
+        };
+        let preferred = soonest(&|source| phase(lane, source));
+        if self.is_safe(preferred, turn, kept) { preferred } else { soonest(&|_| TURN) }
+    }
+
+    /// How far `count` samples are behind a source's share of `turns`, in units of `1 / total`.
+    fn lag(&self, source: usize, turns: u64, count: u64) -> i64 {
+        // Both products may wrap, but their difference is small.
+        self.weights[source].wrapping_mul(turns).wrapping_sub(count.wrapping_mul(self.total)) as i64
+    }
+
+    /// Whether taking `choice` at `turn` is sure to force no source a whole sample behind later.
+    fn is_safe(&self, choice: usize, turn: u64, kept: &[u64]) -> bool {
+        let total = self.total as i64;
+        for later in 0..=LOOKAHEAD {
+            let lag = |source: usize| {
+                self.lag(source, turn + later, kept[source] + u64::from(source == choice))
+            };
+            // From here on the choice was due anyway, or all leads together are under one sample.
+            let leads: i64 = (0..kept.len()).map(|source| (-lag(source)).max(0)).sum();
+            if lag(choice) >= 0 || leads < total {
+                return true;
+            }
+            let due = (0..kept.len()).map(lag).filter(|&lag| lag >= total).map(|lag| lag / total);
+            if due.sum::<i64>() > later as i64 {
+                return false;
+            }
+        }
+        false
+    }
+
+    /// Whether a lane could have kept these counts.
+    pub(super) fn allows(&self, kept: &[u64]) -> bool {
+        let Some(turns) = kept.iter().try_fold(0u64, |sum, &count| sum.checked_add(count)) else {
+            return false;
+        };
+        let total = u128::from(self.total);
+        kept.len() == self.weights.len()
+            && turns < u64::MAX / 2
+            && self.weights.iter().zip(kept).all(|(&weight, &count)| {
+                (u128::from(weight) * u128::from(turns)).abs_diff(u128::from(count) * total) < total
+            })
+    }
+}
+
+/// Spreads the lanes evenly over a turn, by their numbers read backwards in binary. Neighbouring
+/// sources run in opposite directions, so that where one is early the other is late.
+fn phase(lane: usize, source: usize) -> u64 {
+    let spread =
+        (lane as u16).reverse_bits().wrapping_add((source as u16 / 2).wrapping_mul(40_503));
+    u64::from(if source.is_multiple_of(2) { spread } else { !spread })
+}

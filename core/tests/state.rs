@@ -1,0 +1,79 @@
+//! The checkpoint's bytes, and what it refuses.
+
+use feedline_core::lane::LaneState;
+use feedline_core::{Fingerprint, Identity, Layout, Order, Shuffle, State};
+
+fn identity(seed: u64, batch: usize, shuffle: Shuffle, samples: u64, data: u64) -> Identity {
+    let layout = Layout::new(batch).unwrap();
+    let order = Order::builder(samples, layout).seed(seed).shuffle(shuffle).build().unwrap();
+    Identity::new(seed, layout, Fingerprint::new()).source(&order, Fingerprint::new().word(data))
+}
+
+fn rank(rank: usize, step: u64) -> State {
+    let rows = Layout::new(8).unwrap().rank_rows(rank, 4).unwrap();
+    State::new(identity(7, 8, Shuffle::Full, 100, 1), 0, step, vec![rows])
+        .with_lanes(vec![LaneState::unskipped(rank, step)])
+}
+
+#[test]
+fn version_1_has_these_bytes() {
+    let bytes = include_bytes!("data/checkpoint-v1.state");
+    assert_eq!(rank(1, 300).to_bytes(), bytes);
+    assert_eq!(State::from_bytes(bytes).unwrap(), rank(1, 300));
+}
+
+#[test]
+fn a_plain_checkpoint_is_under_256_bytes() {
+    let layout = Layout::new(1 << 24).unwrap();
+    let identity = identity(u64::MAX, 1 << 24, Shuffle::Window, 1 << 63, 1);
+    let state = State::new(identity, u64::MAX, u64::MAX, vec![layout.rank_rows(1, 2).unwrap()]);
+    assert!(state.to_bytes().len() < 256);
+}
+
+#[test]
+fn every_flipped_bit_and_every_cut_is_noticed() {
+    let bytes = rank(1, 300).to_bytes();
+    for bit in 0..bytes.len() * 8 {
+        let mut damaged = bytes.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert!(
+            State::from_bytes(&damaged).is_err() && State::from_bytes(&bytes[..bit / 8]).is_err()
+        );
+    }
+}
+
+#[test]
+fn a_newer_version_is_refused_by_name() {
+    let mut bytes = b"FEEDCKPT\x02anything".to_vec();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    assert!(State::from_bytes(&bytes).unwrap_err().to_string().contains("version 2"));
+}
+
+#[test]
+fn a_state_is_a_serde_value() {
+    let text = serde_json::to_string(&rank(1, 300)).unwrap();
+    assert_eq!(serde_json::from_str::<State>(&text).unwrap(), rank(1, 300));
+}
+
+#[test]
+fn another_pipeline_is_refused_with_what_differs() {
+    for (other, words) in [
+        (identity(8, 8, Shuffle::Full, 100, 1), "seed 7, not 8"),
+        (identity(7, 16, Shuffle::Full, 100, 1), "batch size 8, not 16"),
+        (identity(7, 8, Shuffle::None, 100, 1), "shuffle full, not none"),
+        (identity(7, 8, Shuffle::Full, 99, 1), "100 samples, not 99"),
+        (identity(7, 8, Shuffle::Full, 100, 2), "other contents"),
+    ] {
+        let error = rank(0, 5).check(&other).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn ranks_merge_in_any_order_with_replicas_but_only_at_one_step() {
+    let merged = State::merge([3, 1, 0, 1, 2].map(|number| rank(number, 5))).unwrap();
+    assert!(merged.is_complete());
+    assert_eq!(merged.lanes().iter().map(LaneState::lane).collect::<Vec<_>>(), [0, 1, 2, 3]);
+    assert!(!State::merge([0, 1, 3].map(|number| rank(number, 5))).unwrap().is_complete());
+    assert!(State::merge([rank(0, 5), rank(1, 6)]).unwrap_err().to_string().contains("step 6"));
+}
