@@ -109,7 +109,11 @@ def buffered(items: list[int], size: int, key: int) -> Iterator[int]:
 
 
 def mixed(weights: list[float], lane: int) -> Iterator[int]:
-    w = [max(int(weight / max(weights) * 2**40 + 0.5), int(weight > 0)) for weight in weights]
+    ratios = [weight / max(weights) for weight in weights]
+    for scale in [*range(1, 2**16 + 1), 2**40]:
+        w = [max(int(ratio * scale + 0.5), int(ratio > 0)) for ratio in ratios]
+        if all(abs(ratio * scale - whole) < 1e-9 for ratio, whole in zip(ratios, w, strict=True)):
+            break
     total, counts, sources = sum(w), [0] * len(w), range(len(w))
     turned = int(f"{lane % 2**16:016b}"[::-1], 2)
     phases = [(turned + i // 2 * 40503) % 2**16 ^ i % 2 * 0xFFFF for i in sources]

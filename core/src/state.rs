@@ -159,6 +159,11 @@ impl State {
         self.fields().identity.batch
     }
 
+    /// The [`Identity::fingerprint`] of the run.
+    pub fn fingerprint(&self) -> u64 {
+        self.fields().identity.fingerprint()
+    }
+
     /// The rows that this state covers.
     pub fn rows(&self) -> &[Range<usize>] {
         &self.fields().rows

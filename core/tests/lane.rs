@@ -60,6 +60,22 @@ proptest! {
     }
 
     #[test]
+    fn a_seek_in_a_mix_equals_a_replay(
+        weights in prop::collection::vec(prop_oneof![Just(0.1), Just(0.7), Just(2.0), 0.01..1.0], 1..4),
+        (number, turn) in (0..64usize, 0..300usize),
+    ) {
+        let (sources, mix) = (schedule(number, &weights, turn + 1), Mix::new(&weights).unwrap());
+        let count = sources[..turn].iter().filter(|&&source| source == sources[turn]).count() as u64;
+        prop_assert_eq!(mix.turn_of(number, sources[turn], count), Some(turn as u64));
+
+        let (mut lane, mut row) = (Lane::new(number, mix, None), Vec::new());
+        lane.skip(turn as u64 / 3);
+        lane.skip(turn as u64 - turn as u64 / 3);
+        lane.next_row(&mut Lengths(|_, _| 1), &mut row).unwrap();
+        prop_assert_eq!(row, [(sources[turn], count)]);
+    }
+
+    #[test]
     fn rows_fit_and_no_document_waits_longer_than_the_pool(rows in (1..50usize, 1..50usize), pool in 1..20usize) {
         let rows = [rows.0, rows.1];
         let length = |document, key| 1 + (unit(document, key).powi(3) * 60.0) as usize;

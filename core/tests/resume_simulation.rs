@@ -75,8 +75,8 @@ impl Pipeline {
                 let mut lane = Lane::new(number, self.mix.clone(), self.packer.clone());
                 if let Some(saved) = saved {
                     saved.check(&self.identity()).unwrap();
-                    lane.restore(&saved.lanes()[number], &mut supply, |_, ids| Ok(ids.to_vec()))
-                        .unwrap();
+                    let state = &saved.lanes()[number];
+                    lane.restore(state, &supply, || Ok(state.waiting().to_vec())).unwrap();
                 }
                 for batch in &mut batches[began as usize..] {
                     for _ in 0..self.layout.lane_width() {

@@ -4,8 +4,10 @@ use alloc::vec::Vec;
 
 use crate::{Error, Fingerprint, Result};
 
-/// The integer that the largest weight becomes.
-const SCALE: f64 = (1u64 << 40) as f64;
+/// The largest weight becomes the least integer that makes all of them whole, so that the schedule
+/// repeats and a seek can jump. Weights with no such integer up to this one get the fine scale.
+const MOST_EXACT_SCALE: u64 = 1 << 16;
+const FINE_SCALE: u64 = 1 << 40;
 const MOST_SOURCES: usize = 1 << 10;
 /// Phases are fractions of this.
 const TURN: u64 = 1 << 16;
@@ -33,9 +35,12 @@ impl Mix {
         if largest == 0.0 {
             return Err(Error::new("no source has a weight above 0"));
         }
-        let whole =
-            |weight: f64| ((weight / largest * SCALE + 0.5) as u64).max((weight > 0.0).into());
-        let weights: Vec<u64> = weights.iter().copied().map(whole).collect();
+        let scaled = |scale: u64| weights.iter().map(move |weight| weight / largest * scale as f64);
+        let round = |weight: f64| ((weight + 0.5) as u64).max((weight > 0.0).into());
+        let exact =
+            |&scale: &u64| scaled(scale).all(|weight| (weight - round(weight) as f64).abs() < 1e-9);
+        let scale = (1..=MOST_EXACT_SCALE).find(exact).unwrap_or(FINE_SCALE);
+        let weights: Vec<u64> = scaled(scale).map(round).collect();
         Ok(Self { total: weights.iter().sum(), weights })
     }
 
@@ -76,6 +81,35 @@ impl Mix {
         };
         let preferred = soonest(&|source| phase(lane, source));
         if self.is_safe(preferred, turn, kept) { preferred } else { soonest(&|_| TURN) }
+    }
+
+    /// Moves `kept` on by `turns`. Whole periods of the schedule take no time.
+    pub(super) fn advance(&self, lane: usize, kept: &mut [u64], turns: u64) {
+        for (count, weight) in kept.iter_mut().zip(&self.weights) {
+            *count += turns / self.total * weight;
+        }
+        for _ in 0..turns % self.total {
+            kept[self.next(lane, kept)] += 1;
+        }
+    }
+
+    /// The number of samples after which the schedule repeats.
+    pub fn period(&self) -> u64 {
+        self.total
+    }
+
+    /// How many samples `lane` keeps before the one that is number `count` of `source`, unless
+    /// that never comes. It takes time in proportion to the smaller of the result and the period.
+    pub fn turn_of(&self, lane: usize, source: usize, count: u64) -> Option<u64> {
+        let earliest = (u128::from(count) * u128::from(self.total))
+            .checked_div(self.weights[source].into())?;
+        let earliest = u64::try_from(earliest).ok().filter(|&turn| turn < u64::MAX / 2)?;
+        let mut kept = alloc::vec![0; self.weights.len()];
+        self.advance(lane, &mut kept, earliest);
+        (earliest..).find(|_| {
+            self.advance(lane, &mut kept, 1);
+            kept[source] > count
+        })
     }
 
     /// How far `count` samples are behind a source's share of `turns`, in units of `1 / total`.

@@ -108,16 +108,15 @@ impl<D> Lane<D> {
     pub fn restore<S: Supply<Document = D>>(
         &mut self,
         state: &LaneState,
-        supply: &mut S,
-        load: impl FnOnce(&mut S, &[SampleId]) -> Result<Vec<D>>,
+        supply: &S,
+        load: impl FnOnce() -> Result<Vec<D>>,
     ) -> Result<()> {
         let sources = self.mix.sources();
         let fits = state.lane == self.number
             && state.cursors.len() == sources
             && state.cursors.iter().all(|&cursor| cursor < u64::MAX / 2)
             && self.mix.allows(&state.kept)
-            && state.waiting.len() <= self.packer.as_ref().map_or(0, Packer::pool)
-            && state.waiting.iter().all(|id| (id.source as usize) < sources);
+            && state.waiting.len() <= self.packer.as_ref().map_or(0, Packer::pool);
         if !fits {
             return Err(Error::new(format_args!(
                 "the state of lane {} is not one that this pipeline can reach",
@@ -128,11 +127,18 @@ impl<D> Lane<D> {
         self.kept.clone_from(&state.kept);
         self.pool = Pool::new();
         if let Some(packer) = &self.packer {
-            for document in load(supply, &state.waiting)? {
+            for document in load()? {
                 self.pool.push(packer, document, |document, key| supply.length(document, key));
             }
         }
         Ok(())
+    }
+
+    /// Moves on by `rows` without asking for a sample: for a lane that neither skips nor packs.
+    /// It takes time in proportion to `rows` modulo [`Mix::period`].
+    pub fn skip(&mut self, rows: u64) {
+        self.mix.advance(self.number, &mut self.kept, rows);
+        self.cursors.clone_from(&self.kept);
     }
 
     /// The lane's state between two rows. `id` tells which sample a waiting document is.

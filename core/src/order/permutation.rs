@@ -81,7 +81,7 @@ pub(super) struct Feistel {
 
 impl Feistel {
     fn new(len: u64, rng: &mut SampleRng) -> Self {
-        let bits = ((len - 1).ilog2() + 1) / 2;
+        let bits = (u64::BITS - (len - 1).leading_zeros()) / 2;
         let rounds = if len < NARROW { NARROW_ROUNDS } else { ROUNDS };
         let mut keys = [0; NARROW_ROUNDS];
         keys[..rounds].fill_with(|| rng.word());

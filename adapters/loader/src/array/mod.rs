@@ -1,0 +1,228 @@
+//! Typed arrays: one example's fields, and a batch's columns.
+
+mod arrays;
+mod example;
+mod npy;
+
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+use feedline_core::{Error, Result};
+
+pub use self::arrays::{Arrays, Collate, Column, Ragged};
+pub(crate) use self::arrays::{collate_arrays, write_mask};
+pub use self::example::{Example, Value};
+
+/// The type of an array's values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum DType {
+    /// One byte each, 0 or 1.
+    Bool,
+    #[default]
+    U8,
+    U16,
+    U32,
+    U64,
+    I8,
+    I16,
+    I32,
+    I64,
+    /// IEEE half precision, which is only available as bytes.
+    F16,
+    F32,
+    F64,
+}
+
+impl DType {
+    /// The bytes of one value.
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A Rust number that an [`Array`] can hold.
+pub trait Element: Pod {
+    /// The array type of this number.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($number:ty: $dtype:ident),*) => {$(
+        impl Element for $number {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+elements!(u8: U8, u16: U16, u32: U32, u64: U64, i8: I8, i16: I16, i32: I32, i64: I64, f32: F32, f64: F64);
+
+/// A cache line. A vector of them is a buffer aligned to 64 bytes.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+/// Values of one type in row-major order, in a buffer that is aligned to 64 bytes.
+#[derive(Clone)]
+pub struct Array {
+    dtype: DType,
+    shape: Vec<usize>,
+    lines: Vec<Line>,
+}
+
+impl Array {
+    /// An array of zeros.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Self {
+        let mut array = Self { dtype, shape: Vec::new(), lines: Vec::new() };
+        array.reset(dtype, shape);
+        array
+    }
+
+    /// A copy of `values`, which must fill `shape`.
+    pub fn new<E: Element>(values: &[E], shape: &[usize]) -> Result<Self> {
+        Self::from_bytes(E::DTYPE, shape, bytemuck::cast_slice(values))
+    }
+
+    /// A copy of `bytes`, in the machine's byte order, which must fill `shape`.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        if shape.iter().try_fold(dtype.size(), |size, &len| size.checked_mul(len))
+            != Some(bytes.len())
+        {
+            return Err(Error::new(format!(
+                "{} bytes are not an array of {dtype} in the shape {shape:?}",
+                bytes.len()
+            )));
+        }
+        Ok(Self::filled(dtype, shape, bytes))
+    }
+
+    /// A one-dimensional copy of `values`.
+    pub fn list<E: Element>(values: &[E]) -> Self {
+        Self::filled(E::DTYPE, &[values.len()], bytemuck::cast_slice(values))
+    }
+
+    /// One value, with no dimension.
+    pub fn scalar<E: Element>(value: E) -> Self {
+        Self::filled(E::DTYPE, &[], bytemuck::bytes_of(&value))
+    }
+
+    fn filled(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
+        let mut array = Self::zeros(dtype, shape);
+        array.bytes_mut().copy_from_slice(bytes);
+        array
+    }
+
+    /// Changes the type and the shape. The bytes stay as they were, and new ones are zero.
+    pub(crate) fn reset(&mut self, dtype: DType, shape: &[usize]) {
+        self.dtype = dtype;
+        shape.clone_into(&mut self.shape);
+        let lines = self.byte_len().div_ceil(size_of::<Line>());
+        self.lines.reserve_exact(lines.saturating_sub(self.lines.len()));
+        self.lines.resize(lines.max(self.lines.len()), Line::zeroed());
+    }
+
+    fn byte_len(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.dtype.size()
+    }
+
+    /// The type of the values.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The values' bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.lines)[..self.byte_len()]
+    }
+
+    /// The values' bytes, to be changed.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let len = self.byte_len();
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..len]
+    }
+
+    /// The values, if they are of type `E`. Booleans are read as `u8`.
+    pub fn values<E: Element>(&self) -> Result<&[E]> {
+        self.check::<E>()?;
+        Ok(bytemuck::cast_slice(self.bytes()))
+    }
+
+    /// The values, to be changed, if they are of type `E`.
+    pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
+        self.check::<E>()?;
+        Ok(bytemuck::cast_slice_mut(self.bytes_mut()))
+    }
+
+    fn check<E: Element>(&self) -> Result<()> {
+        match self.dtype == E::DTYPE || (self.dtype, E::DTYPE) == (DType::Bool, DType::U8) {
+            true => Ok(()),
+            false => Err(Error::new(format!("the array holds {}, not {}", self.dtype, E::DTYPE))),
+        }
+    }
+
+    /// Up to `count` integers from the start, each of which must fit an `i32`.
+    pub(crate) fn first_as_i32(&self, count: usize) -> Result<Vec<i32>> {
+        fn convert<E: Element + TryInto<i32>>(array: &Array, count: usize) -> Result<Vec<i32>> {
+            let values = array.values::<E>()?;
+            let values = &values[..count.min(values.len())];
+            // Two passes, because each alone is a loop that the compiler vectorises.
+            if values.iter().fold(true, |fit, &value| fit & value.try_into().is_ok()) {
+                return Ok(values.iter().map(|&value| value.try_into().unwrap_or(0)).collect());
+            }
+            Err(Error::new("a token does not fit in 32 signed bits"))
+        }
+        match self.dtype {
+            DType::Bool | DType::U8 => convert::<u8>(self, count),
+            DType::U16 => convert::<u16>(self, count),
+            DType::U32 => convert::<u32>(self, count),
+            DType::U64 => convert::<u64>(self, count),
+            DType::I8 => convert::<i8>(self, count),
+            DType::I16 => convert::<i16>(self, count),
+            DType::I32 => convert::<i32>(self, count),
+            DType::I64 => convert::<i64>(self, count),
+            // NumPy makes an empty list into floats.
+            _ if self.bytes().is_empty() => Ok(Vec::new()),
+            other => Err(Error::new(format!("tokens must be integers, not {other}"))),
+        }
+    }
+
+    fn footprint(&self) -> usize {
+        size_of_val(&self.lines[..]) + size_of_val(&self.shape[..])
+    }
+}
+
+impl Default for Array {
+    /// An empty list of bytes.
+    fn default() -> Self {
+        Self::zeros(DType::U8, &[0])
+    }
+}
+
+impl PartialEq for Array {
+    /// Compares bits, so that a NaN equals itself.
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({} {:?})", self.dtype, self.shape)
+    }
+}

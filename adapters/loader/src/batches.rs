@@ -1,0 +1,154 @@
+//! The settings of a run.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedline_core::{Remainder, Result, State};
+
+use crate::engine::{Launch, Recipe};
+use crate::plan::Plan;
+use crate::{Description, Loader, Packing, World};
+
+pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) batch: usize,
+    pub(crate) lanes: Option<usize>,
+    pub(crate) packing: Option<Packing>,
+    pub(crate) epochs: Option<u64>,
+    pub(crate) remainder: Remainder,
+    pub(crate) eval: bool,
+    pub(crate) host_samples: Option<Vec<u64>>,
+    pub(crate) end: Option<u64>,
+    pub(crate) start: u64,
+    pub(crate) state: Option<State>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) prefetch: Option<usize>,
+    pub(crate) keys: bool,
+    pub(crate) stall: Option<Duration>,
+    pub(crate) on_replay: Option<Progress>,
+}
+
+/// A pipeline's batches of type `B`, and the settings of a run. It can start any number of loaders.
+///
+/// The run is endless unless [`Batches::steps`], [`Batches::epochs`] or [`Batches::eval`] ends it.
+#[must_use]
+pub struct Batches<B> {
+    pub(crate) recipe: Arc<dyn Launch<B>>,
+    pub(crate) settings: Settings,
+}
+
+impl<B: Default + Send + 'static> Batches<B> {
+    pub(crate) fn new<T: Send + 'static>(batch: usize, recipe: Recipe<T, B>) -> Self {
+        Self { recipe: Arc::new(recipe), settings: Settings { batch, ..Settings::default() } }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    pub(crate) fn packed(self, packing: Packing) -> Self {
+        self.set(|settings| settings.packing = Some(packing))
+    }
+
+    /// The number of lanes, which every world size of the job must divide if it has a window, a
+    /// filter, a mix or a packer. The default is the batch's largest divisor up to 64.
+    pub fn lanes(self, lanes: usize) -> Self {
+        self.set(|settings| settings.lanes = Some(lanes))
+    }
+
+    /// Stops before step `end`, counted from 0 whatever step the run starts at.
+    pub fn steps(self, end: u64) -> Self {
+        self.set(|settings| settings.end = Some(end))
+    }
+
+    /// Ends after this many passes. The rows of filtered samples are masked out. A mix or a packer
+    /// has no common end, and is refused.
+    pub fn epochs(self, epochs: u64) -> Self {
+        self.set(|settings| settings.epochs = Some(epochs))
+    }
+
+    /// What becomes of the last batch of [`Batches::epochs`]. By default it is padded.
+    pub fn remainder(self, remainder: Remainder) -> Self {
+        self.set(|settings| settings.remainder = remainder)
+    }
+
+    /// One pass in storage order, padded, with the same number of steps on every rank. A mix's
+    /// sources come one after the other, and nothing is packed.
+    pub fn eval(self) -> Self {
+        self.set(|settings| settings.eval = true)
+    }
+
+    /// As [`Batches::eval`], where each rank's source holds examples of its own: as many as
+    /// `samples` says for that rank. All ranks take the steps that the largest needs.
+    pub fn eval_per_host(self, samples: impl IntoIterator<Item = u64>) -> Self {
+        self.eval().set(|settings| settings.host_samples = Some(samples.into_iter().collect()))
+    }
+
+    /// Starts at `step`, with no checkpoint. That takes no time, unless a filter, a packer or
+    /// `skip_errors` makes it a replay of the steps before.
+    pub fn from_step(self, step: u64) -> Self {
+        self.set(|settings| (settings.start, settings.state) = (step, None))
+    }
+
+    /// Goes on from a state that covers this rank's rows, saved on any world size.
+    pub fn resume(self, state: State) -> Self {
+        self.set(|settings| (settings.start, settings.state) = (state.step(), Some(state)))
+    }
+
+    /// Calls `progress` during a replay with how far it is, and how far it has to go.
+    pub fn on_replay(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        self.set(|settings| settings.on_replay = Some(Arc::new(progress)))
+    }
+
+    /// The number of worker threads. The default is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        self.set(|settings| settings.threads = Some(threads))
+    }
+
+    /// The most batches that are ready or being made. The default is 8, or for a columnar source
+    /// twice the threads if that is more.
+    pub fn prefetch(self, batches: usize) -> Self {
+        self.set(|settings| settings.prefetch = Some(batches))
+    }
+
+    /// Makes [`Batch::keys`](crate::Batch::keys) available.
+    pub fn keys(self) -> Self {
+        self.set(|settings| settings.keys = true)
+    }
+
+    /// How long the loop may wait for a batch before a warning says what for. The default is 30 s.
+    pub fn warn_after(self, wait: Duration) -> Self {
+        self.set(|settings| settings.stall = Some(wait))
+    }
+
+    /// Checks the settings, and says what [`Batches::start`] would run.
+    pub fn describe(&self, world: World) -> Result<Description> {
+        Ok(self.plan(world)?.describe())
+    }
+
+    /// Starts the threads, which begin to prefetch at once.
+    pub fn start(&self, world: World) -> Result<Loader<B>> {
+        Loader::start(Arc::clone(&self.recipe), self.plan(world)?)
+    }
+
+    pub(crate) fn plan(&self, world: World) -> Result<Plan> {
+        let (seed, specs) = self.recipe.specs();
+        Plan::new(seed, specs, self.settings.clone(), world)
+    }
+}
+
+impl<B> Clone for Batches<B> {
+    fn clone(&self) -> Self {
+        Self { recipe: Arc::clone(&self.recipe), settings: self.settings.clone() }
+    }
+}
+
+impl<B> fmt::Debug for Batches<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batches").field("batch", &self.settings.batch).finish_non_exhaustive()
+    }
+}

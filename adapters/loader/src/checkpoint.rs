@@ -1,0 +1,201 @@
+//! A folder of checkpoints, which ranks write without waiting for each other.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use feedline_core::{Error, Result, State};
+
+use crate::{file, warn};
+
+const KEEP: usize = 3;
+const MOST_BYTES: u64 = 1 << 28;
+
+/// A folder with a subfolder for each saved step, and in that a file from each rank.
+///
+/// A checkpoint is complete when sound files cover every row, all from runs that began at the same
+/// step. Files appear whole or not at all, so a kill at any moment leaves the last complete one.
+///
+/// ```
+/// use feedline_loader::{Checkpoints, Memory, Pipeline, World};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// let checkpoints = Checkpoints::new(folder.path());
+/// let batches = Pipeline::new(Memory::new(vec![0u8; 100])).batch(8).steps(20);
+/// let mut loader = batches.start(World::single())?;
+/// while let Some(batch) = loader.next() {
+///     batch?;
+///     if loader.step() % 10 == 0 {
+///         checkpoints.save(&loader.state())?;
+///     }
+/// }
+/// let resumed = batches.steps(30).resume(checkpoints.at(10)?).start(World::new(1, 4))?;
+/// assert_eq!(resumed.step(), 10);
+/// # Ok::<(), feedline_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Checkpoints {
+    folder: PathBuf,
+    keep: usize,
+}
+
+impl Checkpoints {
+    /// The checkpoints in `folder`, which the first save makes.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), keep: KEEP }
+    }
+
+    /// How many complete checkpoints a save leaves: at least 1, and by default 3.
+    #[must_use]
+    pub fn keep(self, checkpoints: usize) -> Self {
+        Self { keep: checkpoints.max(1), ..self }
+    }
+
+    /// Writes this rank's file. The rank that completes a checkpoint prunes those older than the
+    /// ones to keep.
+    pub fn save(&self, state: &State) -> Result<()> {
+        let folder = self.step_folder(state.step());
+        let rows: usize = state.rows().iter().map(|rows| rows.len()).sum();
+        let ends = state.rows().iter().flat_map(|rows| [rows.start, rows.end]);
+        let which = ends.fold(feedline_core::Fingerprint::new(), |hash, end| hash.word(end as u64));
+        let name = format!("from-{}.rows-{rows}.{:016x}.state", state.began(), which.finish());
+        let write = || {
+            fs::create_dir_all(&folder).map_err(|error| Error::at(folder.display(), error))?;
+            file::write(&folder.join(&name), |out| out.write_all(&state.to_bytes()))
+        };
+        // A rank far ahead may prune a step while a replica is still writing it.
+        write().or_else(|error| if is_gone(&error) { write() } else { Err(error) })?;
+        self.prune(state)
+    }
+
+    /// The newest complete checkpoint, if there is any. Damaged files are named in a warning.
+    pub fn latest(&self) -> Result<Option<State>> {
+        let mut damage = Vec::new();
+        for step in self.steps()?.into_iter().rev() {
+            let state = self.read(step, &mut damage)?;
+            damage.drain(..).for_each(warn);
+            if state.is_some() {
+                return Ok(state);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The complete checkpoint at `step`, such as the step that a model was saved at.
+    pub fn at(&self, step: u64) -> Result<State> {
+        let mut damage = Vec::new();
+        self.read(step, &mut damage)?.ok_or_else(|| {
+            damage.pop().unwrap_or_else(|| {
+                Error::new(format!(
+                    "{}: there is no complete checkpoint at step {step}",
+                    self.folder.display()
+                ))
+                .cure("every rank must save at that step, and enough checkpoints must be kept")
+            })
+        })
+    }
+
+    /// The steps that have a subfolder, complete or not, in ascending order.
+    pub fn steps(&self) -> Result<Vec<u64>> {
+        let step = |name: &String| name.strip_prefix("step-")?.parse().ok();
+        let mut steps: Vec<u64> = names(&self.folder)?.iter().filter_map(step).collect();
+        steps.sort_unstable();
+        Ok(steps)
+    }
+
+    fn step_folder(&self, step: u64) -> PathBuf {
+        self.folder.join(format!("step-{step:012}"))
+    }
+
+    fn read(&self, step: u64, damage: &mut Vec<Error>) -> Result<Option<State>> {
+        let folder = self.step_folder(step);
+        let mut runs: BTreeMap<(u64, u64), Vec<State>> = BTreeMap::new();
+        for name in names(&folder)?.iter().filter(|name| rows_in(name).is_some()) {
+            let path = folder.join(name);
+            match read_file(&path) {
+                Ok(state) if state.step() == step => {
+                    runs.entry((state.began(), state.fingerprint())).or_default().push(state);
+                }
+                Ok(state) => damage.push(Error::new(format!(
+                    "{} holds step {}",
+                    path.display(),
+                    state.step()
+                ))),
+                Err(error) if is_gone(&error) => {}
+                Err(error) => damage.push(error),
+            }
+        }
+        let mut merged = runs.into_values().rev().map(State::merge).filter_map(|merged| {
+            merged.map_err(|error| damage.push(error.context(folder.display()))).ok()
+        });
+        Ok(merged.find(State::is_complete))
+    }
+
+    fn prune(&self, saved: &State) -> Result<()> {
+        // The names alone tell most ranks that others have yet to write, so few read any file.
+        let named = names(&self.step_folder(saved.step()))?;
+        if named.iter().filter_map(|name| rows_in(name)).fold(0, usize::saturating_add)
+            < saved.batch()
+        {
+            return Ok(());
+        }
+        let mut steps = self.steps()?;
+        steps.retain(|&step| step <= saved.step());
+        let mut kept = 0;
+        while kept < self.keep
+            && steps.len() > self.keep - kept
+            && let Some(step) = steps.pop()
+        {
+            kept += usize::from(self.read(step, &mut Vec::new())?.is_some());
+        }
+        for step in steps.into_iter().filter(|_| kept == self.keep) {
+            let folder = self.step_folder(step);
+            match fs::remove_dir_all(&folder) {
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty
+                    ) =>
+                {
+                    warn(format_args!("{} could not be pruned: {error}", folder.display()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The number of rows that a rank's file covers, by its name.
+fn rows_in(name: &str) -> Option<usize> {
+    name.strip_prefix("from-")?
+        .strip_suffix(".state")?
+        .split('.')
+        .nth(1)?
+        .strip_prefix("rows-")?
+        .parse()
+        .ok()
+}
+
+fn is_gone(error: &Error) -> bool {
+    error.cause().is_some_and(|error: &io::Error| error.kind() == ErrorKind::NotFound)
+}
+
+/// What a folder holds. One that does not exist, or was just pruned, holds nothing.
+fn names(folder: &Path) -> Result<Vec<String>> {
+    let name =
+        |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+    match fs::read_dir(folder).and_then(|entries| entries.map(name).collect()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        names => names.map_err(|error| Error::at(folder.display(), error)),
+    }
+}
+
+fn read_file(path: &Path) -> Result<State> {
+    let mut bytes = Vec::new();
+    let read = fs::File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    read.map_err(Error::other)
+        .and_then(|_| State::from_bytes(&bytes))
+        .map_err(|error| error.context(path.display()))
+}

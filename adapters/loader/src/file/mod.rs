@@ -1,0 +1,41 @@
+//! Reading and writing files, for sources: positioned reads, a guarded memory map, atomic writes.
+
+mod map;
+
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+use feedline_core::{Error, Result};
+
+pub use self::map::Map;
+
+/// Fills `bytes` from `offset` of `file`, which is at `path`. Threads may share the file.
+pub fn read_at(file: &File, path: &Path, offset: u64, bytes: &mut [u8]) -> Result<()> {
+    file.read_exact_at(bytes, offset).map_err(|error| match error.kind() {
+        ErrorKind::UnexpectedEof => shrunk(path),
+        _ => Error::at(path.display(), error),
+    })
+}
+
+fn shrunk(path: &Path) -> Error {
+    Error::new(format!("{} was truncated or rewritten during the run", path.display()))
+        .cure("restore the file, and resume from the last checkpoint")
+}
+
+/// A file that is being written.
+pub trait Output: Write + Seek {}
+
+impl<W: Write + Seek> Output for W {}
+
+/// Makes the file at `path` with `write`. It appears whole and synced to disk, or not at all.
+pub fn write(path: &Path, write: impl FnOnce(&mut dyn Output) -> io::Result<()>) -> Result<()> {
+    let attempt = || {
+        let mut out = BufWriter::new(AtomicWriteFile::open(path)?);
+        write(&mut out)?;
+        out.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
+    };
+    attempt().map_err(|error: io::Error| Error::at(path.display(), error))
+}

@@ -1,0 +1,103 @@
+//! Where a sample comes up.
+
+use feedline_core::{Error, Place, Result, SampleId};
+
+use crate::plan::Plan;
+use crate::{Batches, World};
+
+const MOST_EPOCHS: u64 = 1 << 20;
+
+/// One delivery of a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// The step, and the row of the global batch.
+    pub place: Place,
+    /// The sample and its epoch.
+    pub id: SampleId,
+}
+
+impl<B: Default + Send + 'static> Batches<B> {
+    /// Where the sample with this key comes up in the first `epochs` epochs of its source, in an
+    /// endless run. That takes no time, unless [`Description::replays`](crate::Description::replays).
+    pub fn locate(&self, key: &str, epochs: u64) -> Result<Vec<Sighting>> {
+        if epochs > MOST_EPOCHS {
+            return Err(Error::new(format!("a sample is located in at most {MOST_EPOCHS} epochs")));
+        }
+        let mut endless = self.clone().from_step(0);
+        (endless.settings.end, endless.settings.epochs, endless.settings.eval) =
+            (None, None, false);
+        let plan = endless.plan(World::single())?;
+
+        // Where each source's own order puts the sample, before any mix or filter.
+        let mut sightings = Vec::new();
+        let mut known = false;
+        for (slot, source) in plan.sources.iter().enumerate() {
+            let own_key = match &source.spec.name {
+                Some(name) => key.strip_prefix(name.as_str()).and_then(|key| key.strip_prefix(':')),
+                None => Some(key),
+            };
+            for index in own_key.map_or(Ok(Vec::new()), |key| self.recipe.find(slot, key))? {
+                known = true;
+                sightings.extend((0..epochs).map_while(|epoch| {
+                    let id = SampleId { source: source.spec.number, epoch, index };
+                    Some(Sighting { place: source.order.locate(index, epoch)?, id })
+                }));
+            }
+        }
+        if !known {
+            return Err(Error::new(format!("no sample has the key {key}"))
+                .cure("give a key as a batch has it, such as shard-003.tar/000417"));
+        }
+        if plan.replays() {
+            sightings = endless.replay(&plan, &sightings)?;
+        } else if plan.stateful {
+            sightings = sightings.iter().filter_map(|one| in_mix(&plan, one)).collect();
+        }
+        sightings.sort();
+        Ok(sightings)
+    }
+
+    /// Runs the pipeline until every one of `due` has been delivered or dropped.
+    fn replay(&self, plan: &Plan, due: &[Sighting]) -> Result<Vec<Sighting>> {
+        let total = due.iter().map(|one| lane_position(plan, one).1 + 1).max().unwrap_or(0);
+        let (mut due, mut found) = (due.to_vec(), Vec::new());
+        let mut loader = self.start(World::single())?;
+        while !due.is_empty()
+            && let Some(batch) = loader.next()
+        {
+            let (batch, state) = (batch?, loader.state());
+            for row in 0..batch.rows() {
+                let place = Place { step: batch.step(), row };
+                let ids = batch.ids()[batch.row(row)]
+                    .iter()
+                    .filter(|id| due.iter().any(|one| one.id == **id));
+                found.extend(ids.map(|&id| Sighting { place, id }));
+            }
+            let mut done = total;
+            due.retain(|one| {
+                let (lane, position) = lane_position(plan, one);
+                let lane = &state.lanes()[lane];
+                let cursor = lane.cursors()[plan.slot(one.id.source)];
+                done = done.min(cursor);
+                cursor <= position || lane.waiting().contains(&one.id)
+            });
+            self.settings.on_replay.iter().for_each(|progress| progress(done, total));
+        }
+        Ok(found)
+    }
+}
+
+/// The lane, and the position in its stream of the sample's source.
+fn lane_position(plan: &Plan, sighting: &Sighting) -> (usize, u64) {
+    let (Place { step, row }, width) = (sighting.place, plan.layout.lane_width());
+    (row / width, step.saturating_mul(width as u64).saturating_add((row % width) as u64))
+}
+
+fn in_mix(plan: &Plan, sighting: &Sighting) -> Option<Sighting> {
+    let ((lane, position), width) = (lane_position(plan, sighting), plan.layout.lane_width());
+    let turn = plan.mix.turn_of(lane, plan.slot(sighting.id.source), position)?;
+    let place =
+        Place { step: turn / width as u64, row: lane * width + (turn % width as u64) as usize };
+    Some(Sighting { place, id: sighting.id })
+}

@@ -1,0 +1,137 @@
+//! Documents of tokens, packed into rows of a fixed length.
+
+use feedline_core::lane::Packer;
+use feedline_core::{Error, Result};
+
+use crate::array::write_mask;
+use crate::engine::Recipe;
+use crate::{Arrays, Batches, Collate, DType, Example, Pipeline, Rows};
+
+/// Which fields to pack, and into rows of what length.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Packing {
+    names: Vec<String>,
+    lengths: Vec<usize>,
+    pool: Option<usize>,
+}
+
+impl Packing {
+    /// Packing by best fit, with no key yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Packs the field `name`, a list of integers, into the `i32` arrays `name`, `name_seg` (the
+    /// document's number in its row, from 1) and `name_pos`. All three are padded with 0.
+    pub fn key(mut self, name: impl Into<String>, length: usize) -> Self {
+        self.names.push(name.into());
+        self.lengths.push(length);
+        self
+    }
+
+    /// How many documents may wait in each lane. The default is 64. More fill the rows better.
+    pub fn pool(self, documents: usize) -> Self {
+        Self { pool: Some(documents), ..self }
+    }
+
+    /// Starts a new row whenever the next document does not fit, as big_vision does.
+    pub fn next_fit(self) -> Self {
+        self.pool(1)
+    }
+
+    fn document(&self, example: &Example) -> Result<Option<Document>> {
+        let mut document = Document { keys: Vec::new(), truncated: false, counts: example.mask() };
+        for (name, &length) in self.names.iter().zip(&self.lengths) {
+            let array = example.array(name)?;
+            if array.shape().len() != 1 {
+                let shape = array.shape();
+                return Err(Error::new(format!(
+                    "{name} has the shape {shape:?}, and only a list can be packed"
+                )));
+            }
+            document.truncated |= array.shape()[0] > length;
+            document.keys.push(array.first_as_i32(length).map_err(|error| error.context(name))?);
+        }
+        Ok(document.keys.iter().any(|tokens| !tokens.is_empty()).then_some(document))
+    }
+
+    fn collate(&self, rows: &mut Rows<'_, Document>, arrays: &mut Arrays) {
+        arrays.clear();
+        let documents = |row: usize| &rows.samples[rows.contents.row(row)];
+        for (key, (name, &length)) in self.names.iter().zip(&self.lengths).enumerate() {
+            let (names, shape) =
+                (["", "_seg", "_pos"].map(|end| format!("{name}{end}")), [rows.len(), length]);
+            let [tokens, segments, positions] = arrays
+                .add(names.each_ref().map(|name| (name.as_str(), DType::I32, &shape[..])))
+                .map(|array| bytemuck::cast_slice_mut::<u8, i32>(array.bytes_mut()));
+            for row in 0..rows.len() {
+                let mut at = row * length;
+                for (segment, document) in (1..).zip(documents(row)) {
+                    let cells = at..at + document.keys[key].len();
+                    at = cells.end;
+                    tokens[cells.clone()].copy_from_slice(&document.keys[key]);
+                    segments[cells.clone()].fill(segment);
+                    positions[cells]
+                        .iter_mut()
+                        .zip(0..)
+                        .for_each(|(cell, position)| *cell = position);
+                }
+                for cells in [&mut *tokens, segments, positions] {
+                    cells[at..(row + 1) * length].fill(0);
+                }
+            }
+        }
+        if rows.masked {
+            let counts = |row| documents(row).first().is_some_and(|one| one.counts != Some(false));
+            write_mask(arrays, (0..rows.len()).map(counts));
+        }
+        *rows.truncated += rows.samples.iter().filter(|document| document.truncated).count() as u64;
+    }
+}
+
+struct Document {
+    keys: Vec<Vec<i32>>,
+    truncated: bool,
+    counts: Option<bool>,
+}
+
+impl Pipeline<Example> {
+    /// Global batches of `rows` packed rows. Documents stay whole; one longer than a row is cut and
+    /// counted, and one with no token is dropped. In evaluation a row holds one document.
+    ///
+    /// ```
+    /// use feedline_loader::{Array, Example, Memory, Packing, Pipeline, World};
+    ///
+    /// let document = |tokens: &[i32]| Example::new().with("tokens", Array::list(tokens));
+    /// let source = Memory::new(vec![document(&[7, 8, 9]), document(&[4, 5])]);
+    /// let batches = Pipeline::new(source)
+    ///     .shuffle(feedline_core::Shuffle::None)
+    ///     .batch_packed(1, Packing::new().key("tokens", 6).next_fit());
+    /// let batch = batches.start(World::single())?.next().unwrap()?;
+    /// assert_eq!(batch.array("tokens")?.values::<i32>()?, [7, 8, 9, 4, 5, 0]);
+    /// assert_eq!(batch.array("tokens_seg")?.values::<i32>()?, [1, 1, 1, 2, 2, 0]);
+    /// # Ok::<(), feedline_core::Error>(())
+    /// ```
+    pub fn batch_packed(self, rows: usize, packing: Packing) -> Batches<Arrays> {
+        let (for_stage, for_collate) = (packing.clone(), packing.clone());
+        let documents = self
+            .tag(&packing.names.join("\n"))
+            .stage("pack", move |example: Example, _, _, _| for_stage.document(&example))
+            .each(|spec| spec.filters = true);
+        let mut recipe = Recipe::new(documents, move |rows, arrays| {
+            for_collate.collate(rows, arrays);
+            Ok(())
+        });
+        recipe.length = |document, key| document.keys[key].len();
+        Batches::new(rows, recipe).packed(packing)
+    }
+}
+
+impl Packing {
+    pub(crate) fn packer(&self) -> Result<Packer> {
+        let packer = Packer::new(&self.lengths)?;
+        let pool = self.pool.unwrap_or(packer.pool());
+        packer.with_pool(pool)
+    }
+}

@@ -1,0 +1,192 @@
+//! Threads, and values that go back to be used again.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::num::NonZero;
+use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::{self, JoinHandle};
+
+use feedline_core::{Error, Result};
+
+/// Panics are reported where they are caught, so a poisoned lock has nothing to add.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Runs `work`, and turns a panic into an error.
+pub(crate) fn catch<R>(work: impl FnOnce() -> R) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Error::new(format!("a worker panicked: {}", text.unwrap_or("no message")))
+    })
+}
+
+/// Applies `work` to each item on up to `threads` threads, as sources do to open many files.
+///
+/// The results keep the items' order. It stops early at an error or a panic, and returns the one of
+/// the first item that had any.
+pub fn parallel_map<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let results: Vec<Mutex<Option<Result<R>>>> = items.iter().map(|_| Mutex::new(None)).collect();
+    let drain = || {
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(at) else { return };
+            let result = catch(|| work(item)).flatten();
+            if result.is_err() {
+                next.fetch_max(items.len(), Ordering::Relaxed);
+            }
+            *lock(&results[at]) = Some(result);
+        }
+    };
+    thread::scope(|scope| {
+        // If the system has no thread to give, the caller's own does all of it.
+        let _ = (1..threads.min(items.len()))
+            .try_for_each(|_| thread::Builder::new().spawn_scoped(scope, drain).map(drop));
+        drain();
+    });
+    results.iter().map_while(|result| lock(result).take()).collect()
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Jobs {
+    waiting: VecDeque<Job>,
+    idle: usize,
+    closed: bool,
+}
+
+/// Jobs that start in the order given.
+#[derive(Default)]
+pub(crate) struct Queue {
+    jobs: Mutex<Jobs>,
+    arrived: Condvar,
+}
+
+impl Queue {
+    /// Adds a job. A closed queue drops it, which hangs up whatever channel it would answer on.
+    pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.add(Box::new(job), VecDeque::push_back);
+    }
+
+    /// Adds a job ahead of those that are waiting.
+    pub(crate) fn spawn_first(&self, job: impl FnOnce() + Send + 'static) {
+        self.add(Box::new(job), VecDeque::push_front);
+    }
+
+    fn add(&self, job: Job, push: fn(&mut VecDeque<Job>, Job)) {
+        let mut jobs = lock(&self.jobs);
+        if !jobs.closed {
+            push(&mut jobs.waiting, job);
+            let wake = jobs.idle > 0;
+            drop(jobs);
+            if wake {
+                self.arrived.notify_one();
+            }
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        let mut jobs = lock(&self.jobs);
+        jobs.closed = true;
+        let abandoned = std::mem::take(&mut jobs.waiting);
+        drop((jobs, abandoned));
+        self.arrived.notify_all();
+    }
+
+    /// Starts a thread that runs jobs until the queue is closed.
+    pub(crate) fn serve(self: &Arc<Self>, name: String) -> Result<JoinHandle<()>> {
+        let queue = Arc::clone(self);
+        let run = move || {
+            while let Some(job) = queue.next() {
+                // The job's channel hangs up, and whoever waits on it reports the failure.
+                let _ = catch(job);
+            }
+        };
+        let started = thread::Builder::new().name(name).spawn(run);
+        started.map_err(|error| Error::at("starting a thread", error))
+    }
+
+    fn next(&self) -> Option<Job> {
+        let mut jobs = lock(&self.jobs);
+        jobs.idle += 1;
+        let empty = |jobs: &mut Jobs| jobs.waiting.is_empty() && !jobs.closed;
+        jobs = self.arrived.wait_while(jobs, empty).unwrap_or_else(PoisonError::into_inner);
+        jobs.idle -= 1;
+        jobs.waiting.pop_front()
+    }
+}
+
+/// Keeps used values, such as buffers, so that their memory is warm the next time.
+///
+/// Taking one never waits: if all are out, it makes another.
+pub struct Recycler<T>(Arc<Shelf<T>>);
+
+struct Shelf<T> {
+    spare: Mutex<Vec<T>>,
+    most: usize,
+}
+
+impl<T: Default> Recycler<T> {
+    /// Keeps at most `most` spare values.
+    pub fn new(most: usize) -> Self {
+        Self(Arc::new(Shelf { spare: Mutex::new(Vec::new()), most }))
+    }
+
+    /// The value that came back last, as it was left; or a new one.
+    pub fn take(&self) -> Lease<T> {
+        let value = lock(&self.0.spare).pop();
+        Lease { value: value.unwrap_or_default(), home: Arc::downgrade(&self.0) }
+    }
+}
+
+impl<T> fmt::Debug for Recycler<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recycler").field("most", &self.0.most).finish_non_exhaustive()
+    }
+}
+
+/// A value that goes back to its [`Recycler`] when dropped. The default one belongs to none.
+#[derive(Debug, Default)]
+pub struct Lease<T: Default> {
+    value: T,
+    home: Weak<Shelf<T>>,
+}
+
+impl<T: Default> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Default> DerefMut for Lease<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
+impl<T: Default> Drop for Lease<T> {
+    fn drop(&mut self) {
+        if let Some(home) = self.home.upgrade() {
+            let mut spare = lock(&home.spare);
+            if spare.len() < home.most {
+                spare.push(std::mem::take(&mut self.value));
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::HashMap;
+use std::sync::{PoisonError, RwLock};
+
+use feedline_core::Result;
+
+use super::{Info, Request, Source};
+use crate::Arrays;
+
+/// A value that knows about how much memory a clone of it holds, so that a cache can keep a budget.
+pub trait Footprint {
+    /// The bytes held on the heap.
+    fn footprint(&self) -> usize;
+}
+
+impl<T: Copy> Footprint for Vec<T> {
+    fn footprint(&self) -> usize {
+        size_of_val(self.as_slice())
+    }
+}
+
+impl Footprint for String {
+    fn footprint(&self) -> usize {
+        self.len()
+    }
+}
+
+/// Keeps a source's samples in memory as they are read, up to a budget.
+///
+/// Nothing is evicted: every epoch reads each sample once, so no sample is a better one to keep than
+/// another. The order, the batches and the checkpoints are those of the source alone.
+#[derive(Debug)]
+pub struct Cached<S: Source> {
+    source: S,
+    held: RwLock<Held<S::Sample>>,
+}
+
+#[derive(Debug)]
+struct Held<T> {
+    samples: HashMap<u64, T>,
+    room: usize,
+}
+
+impl<S: Source> Cached<S> {
+    /// Caches up to `bytes` bytes of `source`.
+    pub fn new(source: S, bytes: usize) -> Self {
+        Self { source, held: RwLock::new(Held { samples: HashMap::new(), room: bytes }) }
+    }
+}
+
+impl<S: Source<Sample: Clone + Footprint + Sync>> Source for Cached<S> {
+    type Sample = S::Sample;
+
+    fn info(&self) -> Info {
+        self.source.info()
+    }
+
+    fn read(&self, request: &mut Request<'_>, out: &mut Vec<S::Sample>) -> Result<()> {
+        let indices = request.indices();
+        let held = self.held.read().unwrap_or_else(PoisonError::into_inner);
+        let hits: Vec<_> = indices.iter().map(|index| held.samples.get(index).cloned()).collect();
+        drop(held);
+
+        let missed = indices.iter().zip(&hits).filter(|(_, hit)| hit.is_none());
+        let missed: Vec<u64> = missed.map(|(&index, _)| index).collect();
+        let mut fresh = Vec::with_capacity(missed.len());
+        if !missed.is_empty() {
+            let read = |request: &mut Request<'_>| self.source.read(request, &mut fresh);
+            Request::with(&missed, &mut request.cursor, request.stop, read)?;
+            let mut held = self.held.write().unwrap_or_else(PoisonError::into_inner);
+            for (&index, sample) in missed.iter().zip(&fresh) {
+                // The table is between half full and full.
+                let cost = sample.footprint() + 2 * size_of::<(u64, S::Sample)>();
+                if cost <= held.room && held.samples.insert(index, sample.clone()).is_none() {
+                    held.room -= cost;
+                }
+            }
+        }
+        let mut fresh = fresh.into_iter();
+        out.extend(hits.into_iter().filter_map(|hit| hit.or_else(|| fresh.next())));
+        Ok(())
+    }
+
+    fn key(&self, index: u64, sample: &S::Sample, out: &mut String) {
+        self.source.key(index, sample, out);
+    }
+
+    fn find(&self, key: &str) -> Result<Vec<u64>> {
+        self.source.find(key)
+    }
+
+    fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
+        self.source.fill(request, rows, out)
+    }
+}

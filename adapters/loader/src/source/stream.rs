@@ -1,0 +1,133 @@
+use std::fmt;
+
+use feedline_core::{Error, Fingerprint, Result, SampleId, Shuffle, ShuffleBuffer};
+
+use super::{Cursor, Info, cursor_of};
+use crate::node::{Chunk, Context, Deferred, Node, Outcome, Read};
+use crate::pool::catch;
+
+type Items<T> = Box<dyn Iterator<Item = T> + Send>;
+
+/// Samples that come only as an iterator, with a seeded shuffle buffer.
+///
+/// The iterator must give the same items each time it is made. Every rank runs all of it and keeps
+/// its own rows, and a resume runs it from the start of the epoch, without the maps. With a filter, a
+/// mix or a packer, each lane runs an iterator and a buffer of its own, so use few lanes.
+///
+/// ```
+/// use feedline_loader::{Pipeline, Stream, World};
+///
+/// let words = Stream::counted(|| "a b c d e f g h".split(' ')).shuffle_buffer(4);
+/// let mut loader = Pipeline::stream(words).seed(7).batch(8).start(World::single())?;
+/// assert_ne!(loader.next().unwrap()?.concat(), "abcdefgh");
+/// # Ok::<(), feedline_core::Error>(())
+/// ```
+pub struct Stream<T> {
+    open: Box<dyn Fn() -> Items<T> + Send + Sync>,
+    samples: u64,
+    buffer: usize,
+}
+
+impl<T: Send + 'static> Stream<T> {
+    /// An epoch is the first `samples` items of the iterator that `open` makes. Fewer is an error.
+    pub fn new<I>(samples: u64, open: impl Fn() -> I + Send + Sync + 'static) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        Self { open: Box::new(move || Box::new(open().into_iter())), samples, buffer: 1 }
+    }
+
+    /// As [`Stream::new`], after one pass to count the items.
+    pub fn counted<I>(open: impl Fn() -> I + Send + Sync + 'static) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: Send + 'static>,
+    {
+        Self::new(open().into_iter().count() as u64, open)
+    }
+
+    /// Shuffles through a buffer of this many samples, except in evaluation.
+    #[must_use]
+    pub fn shuffle_buffer(self, samples: usize) -> Self {
+        Self { buffer: samples, ..self }
+    }
+
+    pub(crate) fn info(&self) -> Info {
+        Info::new(self.samples, Fingerprint::new()).sequential().with_shuffle(Shuffle::None)
+    }
+
+    pub(crate) fn buffer(&self) -> usize {
+        self.buffer
+    }
+
+    /// The item at place `id.index` of the shuffled epoch, and its number in the iterator.
+    fn item(
+        &self,
+        context: &Context,
+        id: SampleId,
+        pass: &mut Option<Pass<T>>,
+    ) -> Result<(u64, T)> {
+        pass.take_if(|pass| pass.epoch != id.epoch || pass.place > id.index);
+        let pass = pass.get_or_insert_with(|| {
+            let items: Items<(u64, T)> = Box::new((0..self.samples).zip((self.open)()));
+            let size = if context.eval { 1 } else { self.buffer };
+            let items = ShuffleBuffer::new(items, size, context.seed, id.source, id.epoch);
+            Pass { epoch: id.epoch, place: 0, items }
+        });
+        loop {
+            context.still_wanted()?;
+            let Some(item) = pass.items.next() else {
+                let (place, samples) = (pass.place, self.samples);
+                return Err(Error::new(format!(
+                    "the iterator ended after {place} of its {samples} items"
+                )));
+            };
+            pass.place += 1;
+            if pass.place > id.index {
+                return Ok(item);
+            }
+        }
+    }
+}
+
+struct Pass<T> {
+    epoch: u64,
+    place: u64,
+    items: ShuffleBuffer<Items<(u64, T)>>,
+}
+
+impl<T: Send + 'static> Node<T> for Stream<T> {
+    fn read(
+        &self,
+        context: &Context,
+        read: Read<'_>,
+        cursor: &mut Cursor,
+    ) -> Result<Vec<Deferred<T>>> {
+        let pass = cursor_of::<Option<Pass<T>>>(cursor);
+        let mut piece = |ids: &[SampleId]| {
+            let mut chunk = Chunk::default();
+            for &id in ids {
+                let (index, item) = self.item(context, id, pass)?;
+                chunk.ids.push(SampleId { index, ..id });
+                chunk.places.push(id.index);
+                chunk.outcomes.push(Outcome::Kept(item));
+                if context.keyed {
+                    let number = |key: &mut String| key.push_str(itoa::Buffer::new().format(index));
+                    context.push_key(&mut chunk.keys, id, number);
+                }
+            }
+            Ok(Deferred::ready(chunk))
+        };
+        let pieces = || read.ids.chunks(read.piece).map(&mut piece).collect();
+        context.counters.time("read", || catch(pieces)).flatten()
+    }
+
+    fn find(&self, _key: &str) -> Result<Vec<u64>> {
+        Err(Error::new("a stream's samples cannot be located"))
+    }
+}
+
+impl<T> fmt::Debug for Stream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("samples", &self.samples).finish_non_exhaustive()
+    }
+}
