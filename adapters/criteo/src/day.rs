@@ -1,0 +1,126 @@
+//! DLRM's `day_N_reordered.npz`: three columns, inflated side by side and joined into rows.
+
+use std::path::Path;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::{self, JoinHandle};
+
+use feedline_core::{Error, Fingerprint, Result};
+
+use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, Words};
+use crate::math::Modulus;
+use crate::npz::{Member, Table};
+
+/// The rows that are inflated at once: few enough to stay in a core's own cache.
+const CHUNK: usize = 1024;
+/// How many chunks of categories may wait.
+const AHEAD: usize = 8;
+
+#[derive(Debug)]
+pub(crate) struct Day {
+    labels: Member,
+    dense: Member,
+    categories: Member,
+}
+
+impl Day {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let dense = Member::find(path, "X_int", DENSE)?;
+        let categories = Member::find(path, "X_cat", CATEGORIES)?;
+        let labels = Member::find(path, "y", 1)?;
+        let lengths = [("X_int", dense.rows), ("X_cat", categories.rows), ("y", labels.rows)];
+        check_lengths(lengths).map_err(|error| error.context(path.display()))?;
+        Ok(Self { labels, dense, categories })
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.labels.rows
+    }
+
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let members = [&self.labels, &self.dense, &self.categories];
+        members.iter().fold(Fingerprint::new(), |hash, member| hash.word(member.crc.into()))
+    }
+
+    /// `modulus` is only for categories that would not fit otherwise.
+    pub(crate) fn stream(&self, modulus: Option<Modulus>) -> Result<DayStream> {
+        let (labels, dense) = (self.labels.open()?, self.dense.open()?);
+        // The categories are two thirds of the work, and a deflate stream cannot be shared out.
+        let (mut table, (sender, categories)) = (self.categories.open()?, sync_channel(AHEAD));
+        let chunks = self.rows().div_ceil(CHUNK as u64);
+        let inflate = move || {
+            for _ in 0..chunks {
+                let mut chunk = Vec::new();
+                let read = table.read(CHUNK, modulus, &mut chunk);
+                let failed = read.is_err();
+                if sender.send(read.map(|()| chunk)).is_err() || failed {
+                    break;
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("feedline-inflate".into()).spawn(inflate);
+        let _thread = Joined(Some(thread.map_err(|error| Error::at("starting a thread", error))?));
+        let (scratch, rows) = Default::default();
+        Ok(DayStream { labels, dense, categories, _thread, scratch, rows, first: 0 })
+    }
+}
+
+/// Refuses the columns of one day if they differ in length.
+pub(crate) fn check_lengths(columns: [(&str, u64); 3]) -> Result<()> {
+    if columns.iter().all(|(_, rows)| *rows == columns[0].1) {
+        return Ok(());
+    }
+    let lengths = columns.map(|(name, rows)| format!("{name} has {rows} rows")).join(", ");
+    Err(Error::new(format_args!("the columns are of unequal length: {lengths}")))
+}
+
+/// A day being read forward, a chunk of rows at a time.
+pub(crate) struct DayStream {
+    labels: Table,
+    dense: Table,
+    // Dropped before the thread is joined, which is what tells the thread to end.
+    categories: Receiver<Result<Vec<i32>>>,
+    _thread: Joined,
+    scratch: [Vec<i32>; 2],
+    rows: Vec<Words>,
+    first: u64,
+}
+
+impl DayStream {
+    /// The number of the chunk's first row, and the chunk, which is empty at first.
+    pub(crate) fn chunk(&self) -> (u64, &[Words]) {
+        (self.first, &self.rows)
+    }
+
+    /// Moves on to the next chunk. Returns false at the end of the day.
+    pub(crate) fn advance(&mut self) -> Result<bool> {
+        let [labels, dense] = &mut self.scratch;
+        self.labels.read(CHUNK, None, labels)?;
+        if labels.is_empty() {
+            return Ok(false);
+        }
+        self.dense.read(CHUNK, None, dense)?;
+        let stopped = |_| Error::new("the thread that inflates X_cat has stopped");
+        let categories = self.categories.recv().map_err(stopped)??;
+
+        self.first += self.rows.len() as u64;
+        self.rows.resize(labels.len(), [0; FIELDS]);
+        let features =
+            dense.as_chunks::<DENSE>().0.iter().zip(categories.as_chunks::<CATEGORIES>().0);
+        for ((row, &label), (dense, categories)) in self.rows.iter_mut().zip(&*labels).zip(features)
+        {
+            row[0] = label;
+            row[1..FIRST_CATEGORY].copy_from_slice(dense);
+            row[FIRST_CATEGORY..].copy_from_slice(categories);
+        }
+        Ok(true)
+    }
+}
+
+struct Joined(Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        // A panic there has already reached the reader as a closed channel.
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}

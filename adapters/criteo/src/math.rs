@@ -1,0 +1,124 @@
+//! The logarithm and the modulus, without branches so that loops over them become vector code.
+//!
+//! Every instruction set runs these same exactly rounded operations, which is why a batch does
+//! not depend on the CPU.
+
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
+
+use feedline_core::{Error, Result};
+
+/// A minimax fit of `(ln(1 + f) - f) / f^2` for `1 + f` in `[sqrt(1/2), sqrt(2)]`, highest power
+/// first. It leaves an error of 7e-9 in the logarithm.
+const SERIES: [f32; 8] = [
+    0.087_336_21,
+    -0.144_418_7,
+    0.149_792_86,
+    -0.165_523_35,
+    0.199_536_13,
+    -0.250_024_9,
+    0.333_342_25,
+    -0.499_999_82,
+];
+
+/// `ln(count + 1)` for `count >= 0`, the sum rounded to `f32` first as in DLRM. The result is one
+/// of the two floats on either side of the true value.
+#[inline(always)]
+pub(crate) fn ln_1p(count: i32) -> f32 {
+    let bits = (count as f32 + 1.0).to_bits() as i32;
+    let exponent = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> 23;
+    let f = f32::from_bits(bits.wrapping_sub(exponent << 23) as u32) - 1.0;
+    let mut series = SERIES[0];
+    for &term in &SERIES[1..] {
+        series = series.mul_add(f, term);
+    }
+    (exponent as f32).mul_add(LN_2, series.mul_add(f * f, f))
+}
+
+/// Python's `%` by a fixed positive number, with no division.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Modulus {
+    divisor: u32,
+    reciprocal: u32,
+}
+
+impl Modulus {
+    /// The modulus for a `max_ind_range`, in which 0 means none.
+    pub(crate) fn new(range: u64) -> Result<Option<Self>> {
+        if range > 1 << 31 {
+            return Err(Error::new(format_args!(
+                "a max_ind_range of {range} is above 2^31, the most that int32 categories allow"
+            )));
+        }
+        let divisor = range as u32;
+        Ok(u32::MAX.checked_div(divisor).map(|reciprocal| Self { divisor, reciprocal }))
+    }
+
+    pub(crate) fn get(self) -> u32 {
+        self.divisor
+    }
+
+    /// Barrett's reduction: the estimated quotient is at most one too small.
+    #[inline(always)]
+    pub(crate) fn unsigned(self, value: u32) -> u32 {
+        let quotient = ((u64::from(value) * u64::from(self.reciprocal)) >> 32) as u32;
+        let rest = value.wrapping_sub(quotient.wrapping_mul(self.divisor));
+        rest.min(rest.wrapping_sub(self.divisor))
+    }
+
+    /// For a negative `value`, `value % m` is `m + !(!value % m)`.
+    #[inline(always)]
+    pub(crate) fn signed(self, value: i32) -> i32 {
+        let sign = (value >> 31) as u32;
+        (self.unsigned(value as u32 ^ sign) ^ sign).wrapping_add(self.divisor & sign) as i32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use feedline_core::{Fingerprint, SampleRng};
+
+    use super::*;
+
+    fn assert_within_one_unit(counts: impl Iterator<Item = i32>) {
+        for count in counts {
+            let (got, exact) = (ln_1p(count), f64::from(count as f32 + 1.0).ln());
+            let between = f64::from(got.next_down()) < exact && exact < f64::from(got.next_up());
+            assert!(between, "ln({count} + 1) is {exact}, not {got}");
+        }
+    }
+
+    #[test]
+    fn the_logarithm_is_within_one_unit() {
+        assert_within_one_unit((0..100_000).chain((0..=i32::MAX).rev().step_by(9973)));
+    }
+
+    #[test]
+    #[ignore = "tries all 2^31 counts: run it with --release"]
+    fn the_logarithm_of_every_count_is_within_one_unit() {
+        assert_within_one_unit(0..=i32::MAX);
+    }
+
+    #[test]
+    fn the_logarithm_never_moves() {
+        let bits = [0, 1, 3, 925, 59_031, i32::MAX].map(|count| ln_1p(count).to_bits());
+        assert_eq!(bits, [0, 1060205080, 1068593688, 1088067206, 1093649915, 1101784711]);
+    }
+
+    #[test]
+    fn the_modulus_is_pythons() {
+        let mut rng = SampleRng::keyed(Fingerprint::new());
+        let mut ranges = vec![1, 2, 3, 7, 1 << 16, 10_000_000, (1 << 31) - 1, 1 << 31];
+        ranges.extend((0..620).map(|i| 1 + rng.below(2 << (i % 31))));
+        for range in ranges {
+            let modulus = Modulus::new(range).unwrap().unwrap();
+            let (near, top) = (range as u32, u32::MAX - u32::MAX % range as u32);
+            let edges = [0, near, near.wrapping_neg(), 1 << 31, top];
+            let edges = edges.into_iter().flat_map(|x| [x.wrapping_sub(1), x, x.wrapping_add(1)]);
+            for value in edges.chain((0..200).map(|_| rng.below(1 << 32) as u32)) {
+                assert_eq!(u64::from(modulus.unsigned(value)), u64::from(value) % range);
+                let wanted = i64::from(value as i32).rem_euclid(range as i64);
+                assert_eq!(i64::from(modulus.signed(value as i32)), wanted);
+            }
+        }
+    }
+}

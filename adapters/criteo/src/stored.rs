@@ -1,0 +1,245 @@
+//! The two forms whose rows can be read in any order: `.bin` files and torchrec's `.npy` files.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use bytemuck::cast_slice_mut;
+use feedline_core::{Error, Fingerprint, Result};
+use feedline_loader::file::{Map, read_at};
+
+use crate::day::check_lengths;
+use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, ROW_BYTES, Words};
+use crate::math::Modulus;
+use crate::npy::{Header, Number};
+use crate::simd::Isa;
+
+/// The ends of the names of torchrec's three files, and the width of each.
+const TORCHREC: [(&str, usize); 3] =
+    [("_dense.npy", DENSE), ("_sparse.npy", CATEGORIES), ("_labels.npy", 1)];
+/// How many rows of a file, evenly spaced, go into its fingerprint.
+const SAMPLED: u64 = 16;
+/// How many rows ahead memory is asked for.
+const AHEAD: usize = 16;
+
+/// A row of a file, and where in the output it goes.
+pub(crate) type Wanted = (u64, usize);
+
+/// A file of rows of one size.
+#[derive(Debug)]
+pub(crate) struct RowFile {
+    path: PathBuf,
+    file: File,
+    map: Option<Map>,
+    start: u64,
+    row_bytes: usize,
+    number: Number,
+    rows: u64,
+}
+
+impl RowFile {
+    fn open(path: &Path) -> Result<(File, u64)> {
+        let open = || File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        match open().map_err(|error| Error::at(path.display(), error))? {
+            (about, file) if about.is_file() => Ok((file, about.len())),
+            _ => Err(Error::new("is not a file").context(path.display())),
+        }
+    }
+
+    fn binary(path: &Path) -> Result<Self> {
+        let (file, size) = Self::open(path)?;
+        let (rows, over) = (size / ROW_BYTES, size % ROW_BYTES);
+        if over != 0 {
+            let cause =
+                format_args!("is not whole rows of 160 bytes: {rows} rows and {over} bytes");
+            return Err(Error::new(cause)
+                .context(path.display())
+                .cure("it is an unfinished copy, or not a Criteo file of 40 int32 a row"));
+        }
+        let (path, row_bytes) = (path.to_owned(), ROW_BYTES as usize);
+        Ok(Self { path, file, map: None, start: 0, row_bytes, number: Number::I32, rows })
+    }
+
+    fn npy(path: &Path, width: usize) -> Result<Self> {
+        let (file, size) = Self::open(path)?;
+        let in_file = |error: Error| error.context(path.display());
+        let header = Header::read(BufReader::new(&file), size).map_err(in_file)?;
+        let (rows, number) = (header.rows(width).map_err(in_file)?, header.number);
+        let (path, row_bytes) = (path.to_owned(), width * number.size());
+        Ok(Self { path, file, map: None, start: header.len, row_bytes, number, rows })
+    }
+
+    /// Calls `take` with each wanted row and its bytes. Adjacent rows share a system call.
+    fn visit(
+        &self,
+        wanted: &[Wanted],
+        mut take: impl FnMut(Wanted, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let offset = |row: u64| self.start + row * self.row_bytes as u64;
+        if let Some(map) = &self.map {
+            let span = |&(row, _): &Wanted| offset(row) as usize..offset(row + 1) as usize;
+            let mut later = wanted.iter().map(span);
+            later.by_ref().take(AHEAD).for_each(|span| map.prefetch(span));
+            return map.read(|bytes| {
+                wanted.iter().try_for_each(|row| {
+                    later.next().into_iter().for_each(|span| map.prefetch(span));
+                    take(*row, &bytes[span(row)])
+                })
+            })?;
+        }
+        let mut bytes = Vec::new();
+        for run in wanted.chunk_by(|a, b| a.0 + 1 == b.0) {
+            bytes.resize(run.len() * self.row_bytes, 0);
+            read_at(&self.file, &self.path, offset(run[0].0), &mut bytes)?;
+            run.iter()
+                .zip(bytes.chunks(self.row_bytes))
+                .try_for_each(|(row, bytes)| take(*row, bytes))?;
+        }
+        Ok(())
+    }
+
+    /// Reads integers into `fields` of each wanted row.
+    fn gather(
+        &self,
+        wanted: &[Wanted],
+        fields: std::ops::Range<usize>,
+        modulus: Option<Modulus>,
+        out: &mut [Words],
+    ) -> Result<()> {
+        if self.number == Number::I32 {
+            return self.copy(wanted, fields, out);
+        }
+        let isa = Isa::best();
+        self.visit(wanted, |(row, slot), bytes| {
+            let decoded = self.number.decode(isa, bytes, modulus, &mut out[slot][fields.clone()]);
+            decoded
+                .map_err(|misfit| misfit.in_table(row, fields.len()).context(self.path.display()))
+        })
+    }
+
+    fn copy(
+        &self,
+        wanted: &[Wanted],
+        fields: std::ops::Range<usize>,
+        out: &mut [Words],
+    ) -> Result<()> {
+        self.visit(wanted, |(_, slot), bytes| {
+            cast_slice_mut(&mut out[slot][fields.clone()]).copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    /// Some rows from the first to the last.
+    fn sampled(&self) -> Vec<Wanted> {
+        let count = self.rows.min(SAMPLED);
+        let row = |slot: u64| (self.rows - 1) * slot / (count - 1).max(1);
+        (0..count).map(|slot| (row(slot), slot as usize)).collect()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Stored {
+    Binary(RowFile),
+    /// The dense features, the categories and the labels.
+    Torchrec(Box<[RowFile; 3]>),
+}
+
+impl Stored {
+    pub(crate) fn binary(path: &Path) -> Result<Self> {
+        let file = RowFile::binary(path)?;
+        // The format has no header, so the labels are all that tells it from other bytes.
+        let mut rows = [[0; FIELDS]; SAMPLED as usize];
+        file.copy(&file.sampled(), 0..FIELDS, &mut rows)?;
+        if let Some(&(row, slot)) = file.sampled().iter().find(|it| rows[it.1][0] as u32 > 1) {
+            let label = rows[slot][0];
+            return Err(Error::new(format_args!("row {row} has the label {label}, not 0 or 1"))
+                .context(path.display())
+                .cure("a Criteo .bin file is rows of 40 little-endian int32, with no header"));
+        }
+        Ok(Self::Binary(file))
+    }
+
+    /// Opens the three files of the day whose dense features are at `dense`.
+    pub(crate) fn torchrec(dense: &Path) -> Result<Self> {
+        let open = |(end, width)| RowFile::npy(&torchrec_sibling(dense, end)?, width);
+        let files = [open(TORCHREC[0])?, open(TORCHREC[1])?, open(TORCHREC[2])?];
+        if files[0].number != Number::F32 {
+            return Err(
+                Error::new("is not float32, as torchrec's logarithms are").context(dense.display())
+            );
+        }
+        let lengths = [0, 1, 2].map(|at| (&TORCHREC[at].0[1..], files[at].rows));
+        check_lengths(lengths).map_err(|error| error.context(dense.display()))?;
+        Ok(Self::Torchrec(Box::new(files)))
+    }
+
+    fn files(&self) -> &[RowFile] {
+        match self {
+            Self::Binary(file) => std::slice::from_ref(file),
+            Self::Torchrec(files) => &files[..],
+        }
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.files()[0].rows
+    }
+
+    pub(crate) fn fingerprint(&self) -> Result<Fingerprint> {
+        let mut hash = Fingerprint::new();
+        for file in self.files() {
+            file.visit(&file.sampled(), |_, bytes| {
+                hash = hash.bytes(bytes);
+                Ok(())
+            })?;
+        }
+        Ok(hash)
+    }
+
+    /// Maps the files, where that is the better way to read a set of `set_bytes` bytes.
+    pub(crate) fn map(&mut self, set_bytes: u64) {
+        let files = match self {
+            Self::Binary(file) => std::slice::from_mut(file),
+            Self::Torchrec(files) => &mut files[..],
+        };
+        files.iter_mut().for_each(|file| file.map = Map::new(&file.file, &file.path, set_bytes));
+    }
+
+    /// Lends all rows where they lie, if this is a mapped `.bin` file.
+    pub(crate) fn in_place<R>(&self, read: impl FnOnce(&[Words]) -> R) -> Option<Result<R>> {
+        let Self::Binary(RowFile { map: Some(map), rows, .. }) = self else { return None };
+        Some(map.read(|bytes| read(bytemuck::cast_slice(&bytes[..(rows * ROW_BYTES) as usize]))))
+    }
+
+    /// Copies rows to `out`. `modulus` is only for categories that would not fit otherwise.
+    pub(crate) fn gather(
+        &self,
+        wanted: &[Wanted],
+        modulus: Option<Modulus>,
+        out: &mut [Words],
+    ) -> Result<()> {
+        match self {
+            Self::Binary(file) => file.copy(wanted, 0..FIELDS, out),
+            Self::Torchrec(files) => {
+                let [dense, categories, labels] = &**files;
+                dense.copy(wanted, 1..FIRST_CATEGORY, out)?;
+                categories.gather(wanted, FIRST_CATEGORY..FIELDS, modulus, out)?;
+                labels.gather(wanted, 0..1, None, out)
+            }
+        }
+    }
+}
+
+/// The file of dense features of the torchrec day that `path` is one file of.
+pub(crate) fn torchrec_dense(path: &Path) -> Result<PathBuf> {
+    torchrec_sibling(path, TORCHREC[0].0)
+}
+
+fn torchrec_sibling(path: &Path, end: &str) -> Result<PathBuf> {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let Some(day) = TORCHREC.iter().find_map(|(end, _)| name.strip_suffix(end)) else {
+        return Err(Error::new("is not named as torchrec names a day's files")
+            .context(path.display())
+            .cure("the names end in _dense.npy, _sparse.npy and _labels.npy"));
+    };
+    Ok(path.with_file_name(format!("{day}{end}")))
+}
