@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use feedline_core::periodic::{Schedule, State};
 use feedline_core::{Error, Result};
+use feedline_loader::World;
 
 use crate::{Barrier, Monitor, Profiles, Run, Terminal, Writer};
 
@@ -38,6 +39,12 @@ impl Builder {
     pub fn rank(mut self, rank: u32, ranks: u32) -> Self {
         (self.run.rank, self.run.ranks) = (rank, ranks);
         self
+    }
+
+    /// Takes the rank from a loader's world.
+    pub fn world(self, world: &World) -> Self {
+        let narrow = |number: usize| number.try_into().unwrap_or(u32::MAX);
+        self.rank(narrow(world.rank()), narrow(world.ranks()))
     }
 
     /// The last step. It gives the percentage and the time left, and is always reported.

@@ -1,6 +1,10 @@
-use feedline_core::periodic::Usage;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 
-/// A loader whose time can be diagnosed. A closure that returns a [`Usage`] is one.
+use feedline_core::periodic::Usage;
+use feedline_loader::Probe;
+
+/// A loader whose time can be diagnosed. A feedline loader's [`Probe`] is one, and so is a closure.
 pub trait Input: Send {
     /// Where the time went since the loader started.
     fn usage(&self) -> Usage;
@@ -9,5 +13,19 @@ pub trait Input: Send {
 impl<F: Fn() -> Usage + Send> Input for F {
     fn usage(&self) -> Usage {
         self()
+    }
+}
+
+impl Input for Probe {
+    fn usage(&self) -> Usage {
+        // Asking reads the container's limits from files.
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| available_parallelism().map_or(usize::MAX, usize::from));
+        let stats = self.stats();
+        let usage = Usage::over(stats.elapsed()).waited(stats.waited()).threads(stats.threads());
+        stats
+            .stages()
+            .iter()
+            .fold(usage.cores(*CORES), |usage, &(name, busy)| usage.stage(name, busy))
     }
 }

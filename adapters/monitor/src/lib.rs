@@ -43,6 +43,10 @@ mod section;
 mod trace;
 mod writer;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/monitor.md")]
+struct Manual;
+
 pub use builder::Builder;
 pub use callback::{Background, Periodic};
 pub use feedline_core::periodic::{Bottleneck, Diagnosis, ProfilePlan, Schedule, State, Usage};

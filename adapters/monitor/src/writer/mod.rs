@@ -96,7 +96,8 @@ impl Writers {
         self.write(step, Record::Artifact { name, location: &location.to_string() })
     }
 
-    pub(crate) fn warn(&self, step: u64, text: impl Display) -> Result<()> {
+    /// Writes of something that went wrong and does not stop the run.
+    pub fn warn(&self, step: u64, text: impl Display) -> Result<()> {
         self.write(step, Record::Warning(&text.to_string()))
     }
 

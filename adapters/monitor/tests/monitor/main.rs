@@ -1,6 +1,7 @@
 //! The monitor, as a training loop uses it.
 
 mod callbacks;
+mod diagnosis;
 mod profiles;
 mod sections;
 mod writers;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{Log, step_until};
 
 /// A trace's events. Tests run side by side, so it holds other tests' spans too.
-pub(crate) fn read(path: &Path) -> Vec<Value> {
+fn read(path: &Path) -> Vec<Value> {
     let mut trace: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     serde_json::from_value(trace["traceEvents"].take()).unwrap()
 }
