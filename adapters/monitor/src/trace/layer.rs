@@ -9,8 +9,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use feedline_core::{Error, Result};
 use serde_json::{Map, Value};
+use tracing::callsite::rebuild_interest_cache;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
+use tracing::subscriber::Interest;
 use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::filter::DynFilterFn;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -86,11 +88,10 @@ impl Recording {
             return Err(Error::new("the program has a `tracing` subscriber of its own")
                 .cure("add feedline_monitor::trace_layer() to it"));
         }
-        // A span first met on another thread just as the subscriber was installed is cached as off.
-        tracing::callsite::rebuild_interest_cache();
         let id = NEXT_ID.fetch_add(1, Relaxed);
         let (started, started_unix) = (Instant::now(), unix_time(SystemTime::now()));
         with_recordings(|recordings| recordings.insert(id, Vec::new()));
+        rebuild_interest_cache();
         Ok(Self { id, started, started_unix })
     }
 
@@ -104,6 +105,7 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         with_recordings(|recordings| recordings.remove(&self.id));
+        rebuild_interest_cache();
     }
 }
 
@@ -118,17 +120,17 @@ impl Drop for Recording {
 /// ```
 pub fn trace_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     HAS_LAYER.store(true, Relaxed);
-    filtered()
-}
-
-fn filtered<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
-    Recorder.with_filter(DynFilterFn::new(|_, _| WANTED.load(Relaxed)))
+    // A span that one layer's filter turns down is still built, unless its call site is off.
+    let interest = |_| if WANTED.load(Relaxed) { Interest::sometimes() } else { Interest::never() };
+    Recorder
+        .with_filter(DynFilterFn::new(|_, _| WANTED.load(Relaxed)).with_callsite_filter(interest))
 }
 
 pub(super) fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let subscriber = tracing_subscriber::registry().with(filtered());
+        let wanted = DynFilterFn::new(|_, _| WANTED.load(Relaxed));
+        let subscriber = tracing_subscriber::registry().with(Recorder).with(wanted);
         if !HAS_LAYER.load(Relaxed) && tracing::subscriber::set_global_default(subscriber).is_ok() {
             HAS_LAYER.store(true, Relaxed);
         }
@@ -196,5 +198,21 @@ impl Visit for Label {
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.set(field, format!("{value:?}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_are_built_only_while_a_recording_runs() {
+        let is_built = || !tracing::info_span!("work").is_disabled();
+        install();
+        assert!(!is_built());
+        let recording = Recording::start().unwrap();
+        assert!(is_built());
+        recording.stop();
+        assert!(!is_built());
     }
 }
