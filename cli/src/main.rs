@@ -3,6 +3,12 @@
 mod analyze;
 mod audit;
 mod criteo;
+mod flags;
+mod index;
+mod locate;
+mod order;
+mod run;
+mod shards;
 mod terminal;
 
 use std::io::ErrorKind;
@@ -14,14 +20,24 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "feedline", version)]
 enum Command {
+    Run(Box<run::Args>),
+    Order(order::Args),
+    Locate(locate::Args),
+    Index(index::Args),
     #[command(alias = "analyze-debug")]
     Analyze(analyze::Args),
     Audit(audit::Args),
+    Shards(shards::Args),
     Criteo(criteo::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Run(args) => run::run(*args),
+        Command::Order(args) => order::run(args),
+        Command::Locate(args) => locate::run(args),
+        Command::Index(args) => index::run(args),
+        Command::Shards(args) => shards::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Criteo(args) => criteo::run(args),

@@ -26,3 +26,12 @@ pub(crate) fn progress_bar(what: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
     ProgressBar::new(0).with_style(style.expect("the template is valid")).with_message(what)
 }
+
+/// A callback that shows work done out of a total on a bar, which goes once the work is done.
+pub(crate) fn progress(what: &'static str) -> impl Fn(u64, u64) + Send + Sync {
+    let bar = progress_bar(what);
+    move |done, total| {
+        bar.set_length(total);
+        if done < total { bar.set_position(done) } else { bar.finish_and_clear() }
+    }
+}

@@ -52,6 +52,11 @@ impl Checkpoints {
         Self { keep: checkpoints.max(1), ..self }
     }
 
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Writes this rank's file. The rank that completes a checkpoint prunes those older than the
     /// ones to keep.
     pub fn save(&self, state: &State) -> Result<()> {

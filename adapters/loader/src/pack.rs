@@ -3,7 +3,7 @@
 use feedline_core::lane::Packer;
 use feedline_core::{Error, Result};
 
-use crate::array::write_mask;
+use crate::array::{collate_examples, write_mask};
 use crate::engine::Recipe;
 use crate::{Arrays, Batches, Collate, DType, Example, Pipeline, Rows};
 
@@ -40,8 +40,15 @@ impl Packing {
         self.pool(1)
     }
 
+    pub(crate) fn packer(&self) -> Result<Packer> {
+        let packer = Packer::new(&self.lengths)?;
+        let pool = self.pool.unwrap_or(packer.pool());
+        packer.with_pool(pool)
+    }
+
     fn document(&self, example: &Example) -> Result<Option<Document>> {
-        let mut document = Document { keys: Vec::new(), truncated: false, counts: example.mask() };
+        let mut document =
+            Document { keys: Vec::new(), truncated: false, carried: example.carried() };
         for (name, &length) in self.names.iter().zip(&self.lengths) {
             let array = example.array(name)?;
             if array.shape().len() != 1 {
@@ -56,7 +63,7 @@ impl Packing {
         Ok(document.keys.iter().any(|tokens| !tokens.is_empty()).then_some(document))
     }
 
-    fn collate(&self, rows: &mut Rows<'_, Document>, arrays: &mut Arrays) {
+    fn collate(&self, rows: &mut Rows<'_, Document>, arrays: &mut Arrays) -> Result<()> {
         arrays.clear();
         let documents = |row: usize| &rows.samples[rows.contents.row(row)];
         for (key, (name, &length)) in self.names.iter().zip(&self.lengths).enumerate() {
@@ -83,17 +90,20 @@ impl Packing {
             }
         }
         if rows.masked {
-            let counts = |row| documents(row).first().is_some_and(|one| one.counts != Some(false));
+            collate_examples(rows, |document| &document.carried, arrays)?;
+            let counts =
+                |row| documents(row).first().is_some_and(|one| one.carried.mask() != Some(false));
             write_mask(arrays, (0..rows.len()).map(counts));
         }
         *rows.truncated += rows.samples.iter().filter(|document| document.truncated).count() as u64;
+        Ok(())
     }
 }
 
 struct Document {
     keys: Vec<Vec<i32>>,
     truncated: bool,
-    counts: Option<bool>,
+    carried: Example,
 }
 
 impl Pipeline<Example> {
@@ -119,19 +129,10 @@ impl Pipeline<Example> {
             .tag(&packing.names.join("\n"))
             .stage("pack", move |example: Example, _, _, _| for_stage.document(&example))
             .each(|spec| spec.filters = true);
-        let mut recipe = Recipe::new(documents, move |rows, arrays| {
-            for_collate.collate(rows, arrays);
-            Ok(())
-        });
+        let mut recipe =
+            Recipe::new(documents, move |rows, arrays| for_collate.collate(rows, arrays));
+        recipe.wants_template = true;
         recipe.length = |document, key| document.keys[key].len();
         Batches::new(rows, recipe).packed(packing)
-    }
-}
-
-impl Packing {
-    pub(crate) fn packer(&self) -> Result<Packer> {
-        let packer = Packer::new(&self.lengths)?;
-        let pool = self.pool.unwrap_or(packer.pool());
-        packer.with_pool(pool)
     }
 }

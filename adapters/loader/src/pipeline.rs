@@ -203,14 +203,9 @@ impl Pipeline<Example> {
         map: impl Fn(Example, &mut SampleRng) -> Result<Example, E> + Send + Sync + 'static,
     ) -> Self {
         self.try_map(move |example, rng| {
-            let carried =
-                Example::CARRIED.map(|name| example.get(name).map(|value| (name, value.clone())));
+            let carried = example.carried();
             let mut example = map(example, rng)?;
-            for (name, value) in carried.into_iter().flatten() {
-                if example.get(name).is_none() {
-                    example.set(name, value);
-                }
-            }
+            example.fill_from(carried);
             Ok::<Example, E>(example)
         })
     }
@@ -220,9 +215,7 @@ impl Pipeline<Example> {
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         self.stage("map", move |mut example: Example, _, _, _| {
             names.iter().try_for_each(|name| example.field(name).map(drop))?;
-            example.retain(|name| {
-                Example::CARRIED.contains(&name) || names.iter().any(|one| one == name)
-            });
+            example.retain(|name| name.starts_with('_') || names.iter().any(|one| one == name));
             Ok(Some(example))
         })
     }

@@ -1,1 +1,73 @@
-//! Feeds a training run, and proves what it fed.
+//! Feeds a training run, and proves what it fed: the batch at step s depends only on the pipeline,
+//! the data and the seed, on any number of ranks and threads and across any restart.
+//!
+//! ```
+//! use feedline::{Checkpoints, Example, Pipeline, WebDataset, World, decode};
+//!
+//! # std::env::set_current_dir("../..").unwrap();
+//! # let folder = tempfile::tempdir().unwrap();
+//! let checkpoints = Checkpoints::new(folder.path());
+//! let mut batches = Pipeline::new(WebDataset::open("data/digits/train")?)
+//!     .seed(7)
+//!     .try_map(|sample, _rng| {
+//!         decode::class(sample.field("cls")?).map(|label| Example::new().with("label", label))
+//!     })
+//!     .batch_arrays(64)
+//!     .steps(100);
+//! if let Some(state) = checkpoints.latest()? {
+//!     batches = batches.resume(state);
+//! }
+//! let mut loader = batches.start(World::from_env()?)?;
+//! while let Some(batch) = loader.next() {
+//!     assert!(batch?.array("label")?.values::<i64>()?.iter().all(|&label| label < 10));
+//!     if loader.step() % 50 == 0 {
+//!         checkpoints.save(&loader.state())?;
+//!     }
+//! }
+//! # Ok::<(), feedline::Error>(())
+//! ```
+//!
+//! | To do this | Start at |
+//! | --- | --- |
+//! | Read shards, click logs, or data of your own | [`WebDataset`], [`criteo`], [`Source`], [`Stream`] |
+//! | Filter, map, mix and pack | [`Pipeline`], [`decode`], [`Mix`], [`Packing`] |
+//! | Set up, end and resume a run | [`Batches`], [`Loader`], [`Checkpoints`], [`Evaluation`] |
+//! | Open data by its path or a pipeline file | [`Config`] |
+//! | Do what `feedline run` does | [`Run`] |
+//! | Record and audit the order | [`recorder`], [`logs`] |
+//! | Report progress and take profiles | [`monitor`] |
+//!
+//! The feature `image` adds the module `image`.
+
+mod config;
+pub mod decode;
+#[cfg(feature = "image")]
+pub mod image;
+mod record;
+mod run;
+
+pub use config::Config;
+pub use feedline_core::{
+    Error, Fingerprint, Layout, Order, Place, Remainder, Result, SampleId, SampleRng, Shuffle,
+    State, nemo,
+};
+pub use feedline_criteo as criteo;
+pub use feedline_loader::*;
+pub use feedline_logs as logs;
+pub use feedline_monitor as monitor;
+pub use feedline_webdataset::{IndexReport, Sample, Shards, WebDataset};
+pub use record::recorder;
+pub use run::{Run, Summary};
+
+/// The examples in the README and the manual are compiled and run as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/pipelines.md")]
+    struct Pipelines;
+    #[doc = include_str!("../../../docs/checkpoints.md")]
+    struct Checkpoints;
+    #[doc = include_str!("../../../docs/switching.md")]
+    struct Switching;
+}

@@ -1,1 +1,35 @@
-//! WebDataset tar shards as a feedline source.
+//! WebDataset tar shards as a feedline source, with any sample at hand in one read.
+//!
+//! ```
+//! use feedline_loader::{Pipeline, World};
+//! use feedline_webdataset::WebDataset;
+//!
+//! # std::env::set_current_dir("../..").unwrap();
+//! let digits = WebDataset::open("data/digits/train/digits-{00..05}.tar")?;
+//! let mut loader = Pipeline::new(digits).seed(7).batch(32).start(World::single())?;
+//! for sample in loader.next().unwrap()?.iter() {
+//!     assert!(sample.field("png")?.starts_with(b"\x89PNG"));
+//! }
+//! # Ok::<(), feedline_core::Error>(())
+//! ```
+//!
+//! Opening a shard means reading its headers, unless [`Shards::index`] has stored an index beside it.
+
+mod dataset;
+mod energon;
+#[doc(hidden)]
+pub mod fuzzing;
+mod gzip;
+mod handles;
+mod index;
+mod listing;
+mod read;
+mod sample;
+mod scan;
+mod shard;
+mod shards;
+mod tar;
+
+pub use dataset::WebDataset;
+pub use sample::Sample;
+pub use shards::{IndexReport, Shards};

@@ -11,6 +11,8 @@
 
 mod torch;
 
+use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
 
 pub use self::torch::TorchGenerator;
@@ -117,6 +119,11 @@ impl ShardSampler {
         })
     }
 
+    /// The number of all shards.
+    pub fn shards(&self) -> usize {
+        self.shards
+    }
+
     /// The shards that a rank reads in a whole epoch: the original's `len`.
     pub fn shards_per_epoch(&self) -> usize {
         if self.drop_last { self.shards / self.ranks } else { self.shards.div_ceil(self.ranks) }
@@ -131,6 +138,16 @@ impl ShardSampler {
     /// every rank had finished a shard.
     pub fn repeated_samples(&self) -> u64 {
         self.consumed_samples - self.consumed_by_rank() * self.ranks as u64 * self.chunk_size
+    }
+
+    /// What to tell the user if the resume is not exact.
+    pub fn resume_warning(&self) -> Option<String> {
+        let (repeated, consumed) = (self.repeated_samples(), self.consumed_samples);
+        (repeated > 0).then(|| {
+            format!(
+                "the resume is not exact: {repeated} of the {consumed} consumed samples come again, since it goes back to a whole shard for every worker of every rank"
+            )
+        })
     }
 
     fn consumed_by_rank(&self) -> u64 {

@@ -66,7 +66,8 @@ impl From<&str> for Value {
 
 /// A sample as named fields. The examples of a batch must have the same names and types.
 ///
-/// A field `_mask` that is false or zero masks the example's row out of an evaluation.
+/// Fields whose names start with an underscore, such as `_id`, are carried through the stages. A
+/// field `_mask` that is false or zero masks the example's row out of an evaluation.
 ///
 /// ```
 /// use feedline_loader::{Array, Column, Example, Memory, Pipeline, World};
@@ -87,9 +88,6 @@ pub struct Example {
 }
 
 impl Example {
-    /// The fields that stay with an example unless they are replaced.
-    pub(crate) const CARRIED: [&str; 2] = ["_id", "_mask"];
-
     /// An example with no field.
     pub fn new() -> Self {
         Self::default()
@@ -137,6 +135,22 @@ impl Example {
             .ok_or_else(|| Error::new(format!("there is no field {name}, only: {}", self.names())))
     }
 
+    /// A copy of the fields that stay with an example through `preprocess`, `keep_only` and packing.
+    pub(crate) fn carried(&self) -> Self {
+        Self {
+            fields: self.fields.iter().filter(|field| field.0.starts_with('_')).cloned().collect(),
+        }
+    }
+
+    /// Adds the fields of `other` that this example lacks.
+    pub(crate) fn fill_from(&mut self, other: Self) {
+        for field in other.fields {
+            if let Err(at) = self.find(&field.0) {
+                self.fields.insert(at, field);
+            }
+        }
+    }
+
     pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.fields.retain(|(name, _)| keep(name));
     }
@@ -167,55 +181,61 @@ impl Footprint for Example {
 
 impl Collate for Example {
     fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
-        let template = rows.template().ok_or_else(|| {
-            Error::new("the pipeline keeps no sample from which a batch could take its fields")
-        })?;
-        for (row, example) in
-            rows.iter().enumerate().filter_map(|(row, example)| Some((row, example?)))
-        {
-            if !example.columns().map(|field| field.0).eq(template.columns().map(|field| field.0)) {
-                let message = format!(
-                    "it has the fields {}, but another has {}",
-                    example.names(),
-                    template.names()
-                );
-                return Err(rows
-                    .error(row, message)
-                    .cure("keep only the fields that all samples have"));
-            }
-            let mut pairs = example.columns().zip(template.columns());
-            if let Some(((name, own), (_, other))) = pairs.find(|(a, b)| a.1.kind() != b.1.kind()) {
-                return Err(rows.error(
-                    row,
-                    format!(
-                        "its {name} is {}, but another's is {}",
-                        own.describe(),
-                        other.describe()
-                    ),
-                ));
-            }
-        }
-        for (name, first) in template.columns() {
-            let values = rows.iter().map(|example| example?.get(name));
-            match first {
-                Value::Array(first) => {
-                    stack(name, first, values.map(|value| value?.as_array()), arrays)
-                }
-                Value::Text(_) => {
-                    let text = |value: Option<&Value>| match value {
-                        Some(Value::Text(text)) => text.clone(),
-                        _ => String::new(),
-                    };
-                    *arrays.slot(name) = Column::Text(values.map(text).collect());
-                }
-            }
-        }
-        Ok(())
+        collate_examples(rows, |example| example, arrays)
     }
 
     fn mask(&self) -> Option<bool> {
         Some(self.get("_mask")?.as_array()?.bytes().iter().any(|&byte| byte != 0))
     }
+}
+
+/// Adds a column for each field of the rows' examples.
+pub(crate) fn collate_examples<T>(
+    rows: &Rows<'_, T>,
+    example: fn(&T) -> &Example,
+    arrays: &mut Arrays,
+) -> Result<()> {
+    let examples = rows.iter().map(|row| row.map(example));
+    let template = rows.template().map(example).ok_or_else(|| {
+        Error::new("the pipeline keeps no sample from which a batch could take its fields")
+    })?;
+    for (row, example) in
+        examples.clone().enumerate().filter_map(|(row, example)| Some((row, example?)))
+    {
+        if !example.columns().map(|field| field.0).eq(template.columns().map(|field| field.0)) {
+            let message = format!(
+                "it has the fields {}, but another has {}",
+                example.names(),
+                template.names()
+            );
+            return Err(rows
+                .error(row, message)
+                .cure("keep only the fields that all samples have"));
+        }
+        let mut pairs = example.columns().zip(template.columns());
+        if let Some(((name, own), (_, other))) = pairs.find(|(a, b)| a.1.kind() != b.1.kind()) {
+            return Err(rows.error(
+                row,
+                format!("its {name} is {}, but another's is {}", own.describe(), other.describe()),
+            ));
+        }
+    }
+    for (name, first) in template.columns() {
+        let values = examples.clone().map(|example| example?.get(name));
+        match first {
+            Value::Array(first) => {
+                stack(name, first, values.map(|value| value?.as_array()), arrays)
+            }
+            Value::Text(_) => {
+                let text = |value: Option<&Value>| match value {
+                    Some(Value::Text(text)) => text.clone(),
+                    _ => String::new(),
+                };
+                *arrays.slot(name) = Column::Text(values.map(text).collect());
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Adds a column of arrays that have the type of `first`: dense if they also have its shape.

@@ -11,6 +11,7 @@ use feedline_core::{Error, Result};
 
 pub use self::arrays::{Arrays, Collate, Column, Ragged};
 pub(crate) use self::arrays::{collate_arrays, write_mask};
+pub(crate) use self::example::collate_examples;
 pub use self::example::{Example, Value};
 
 /// The type of an array's values.

@@ -1,6 +1,7 @@
-//! Reading and writing files, for sources: positioned reads, a guarded memory map, atomic writes.
+//! Files, for sources: name patterns, positioned reads, a guarded memory map, atomic writes.
 
 mod map;
+mod patterns;
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};
@@ -11,6 +12,7 @@ use atomic_write_file::AtomicWriteFile;
 use feedline_core::{Error, Result};
 
 pub use self::map::Map;
+pub use self::patterns::{expand_braces, expand_path};
 
 /// Fills `bytes` from `offset` of `file`, which is at `path`. Threads may share the file.
 pub fn read_at(file: &File, path: &Path, offset: u64, bytes: &mut [u8]) -> Result<()> {

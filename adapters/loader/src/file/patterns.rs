@@ -1,0 +1,132 @@
+//! Brace patterns and globs.
+
+use std::path::{Path, PathBuf};
+
+use feedline_core::{Error, Result};
+
+const MOST_NAMES: usize = 1 << 22;
+const MOST_GROUPS: usize = 32;
+
+/// The names of a brace pattern, in its order: `a-{08..10}.tar`, `{train,val}/x.tar`. Up to 2^22.
+pub fn expand_braces(pattern: &str) -> Result<Vec<String>> {
+    let too_many = || {
+        Error::new(format!(
+            "{pattern}: a pattern has at most {MOST_GROUPS} groups and {MOST_NAMES} names"
+        ))
+    };
+    if pattern.matches('{').count() > MOST_GROUPS {
+        return Err(too_many());
+    }
+    expand(pattern).ok_or_else(too_many)
+}
+
+fn expand(pattern: &str) -> Option<Vec<String>> {
+    let Some((before, parts, after)) = first_group(pattern) else {
+        return Some(vec![pattern.into()]);
+    };
+    let (mut middles, ends) = (Vec::new(), expand(after)?);
+    let room = MOST_NAMES / ends.len();
+    match (&parts[..], numbers(parts[0])) {
+        (&[_], Some((first, last, width))) => {
+            (first.abs_diff(last) < room as u64).then_some(())?;
+            let number = |at| if first <= last { first + at } else { first - at };
+            middles.extend((0..=first.abs_diff(last)).map(|at| format!("{:0width$}", number(at))));
+        }
+        // Braces around neither a list nor a range are part of the name.
+        (&[only], None) => middles.extend(expand(only)?.iter().map(|inner| format!("{{{inner}}}"))),
+        _ => {
+            for part in parts {
+                middles.extend(expand(part)?);
+                (middles.len() <= room).then_some(())?;
+            }
+        }
+    }
+    (middles.len() <= room).then_some(())?;
+    Some(
+        middles
+            .iter()
+            .flat_map(|middle| ends.iter().map(move |end| format!("{before}{middle}{end}")))
+            .collect(),
+    )
+}
+
+/// The text before the first pair of braces, the parts between its commas, and the text after it.
+fn first_group(pattern: &str) -> Option<(&str, Vec<&str>, &str)> {
+    let open = pattern.find('{')?;
+    let (mut depth, mut start, mut parts) = (0, open + 1, Vec::new());
+    for (at, byte) in pattern.bytes().enumerate().skip(open + 1) {
+        match (byte, depth) {
+            (b',' | b'}', 0) => parts.push(&pattern[std::mem::replace(&mut start, at + 1)..at]),
+            (b'{', _) => depth += 1,
+            (b'}', _) => depth -= 1,
+            _ => {}
+        }
+        if byte == b'}' && start == at + 1 {
+            return Some((&pattern[..open], parts, &pattern[start..]));
+        }
+    }
+    None
+}
+
+/// The ends of `first..last`, and the width to which a leading zero pads the numbers.
+fn numbers(range: &str) -> Option<(u64, u64, usize)> {
+    let (first, last) = range.split_once("..")?;
+    let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+    Some((
+        first.parse().ok()?,
+        last.parse().ok()?,
+        if padded { first.len().max(last.len()) } else { 0 },
+    ))
+}
+
+/// The paths that `name` stands for: itself if it exists; or else its brace pattern's names in their
+/// order, with each glob's matches in name order. A glob that matches nothing is an error.
+pub fn expand_path(name: &Path) -> Result<Vec<PathBuf>> {
+    let Some(pattern) = name.to_str().filter(|_| !name.exists()) else {
+        return Ok(vec![name.into()]);
+    };
+    let mut paths = Vec::new();
+    for name in expand_braces(pattern)? {
+        if !name.contains(['*', '?', '[']) || Path::new(&name).exists() {
+            paths.push(name.into());
+            continue;
+        }
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let matches = glob::glob_with(&name, options).map_err(|error| Error::at(&name, error))?;
+        let mut matches = matches.collect::<Result<Vec<PathBuf>, _>>().map_err(Error::other)?;
+        if matches.is_empty() {
+            return Err(Error::new(format!("{name} matches no file")));
+        }
+        matches.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        paths.append(&mut matches);
+    }
+    Ok(paths)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::expand_braces;
+
+    #[test]
+    fn braces_expand_as_in_a_shell() {
+        for (pattern, names) in [
+            ("a-{08..10}.tar", "a-08.tar a-09.tar a-10.tar"),
+            ("{9..11}", "9 10 11"),
+            ("{2..0}", "2 1 0"),
+            ("{a,b}/{0..1}", "a/0 a/1 b/0 b/1"),
+            ("{x{1..2},y,}z", "x1z x2z yz z"),
+            ("{größe}{0..1}", "{größe}0 {größe}1"),
+            ("open{1..2", "open{1..2"),
+        ] {
+            assert_eq!(expand_braces(pattern).unwrap().join(" "), names);
+        }
+    }
+
+    #[test]
+    fn a_huge_pattern_is_refused_before_it_is_made() {
+        for pattern in ["{0..99999999999}", "{0..9999}{0..9999}", &"{".repeat(100_000)] {
+            assert!(expand_braces(pattern).unwrap_err().to_string().contains("at most"));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The pipeline file. docs/pipeline-file.md describes it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use feedline_core::{Error, Result};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Config, SourceConfig};
+
+const MOST_BYTES: u64 = 16 << 20;
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PipelineFile {
+    version: Option<Spanned<u32>>,
+    seed: Option<u64>,
+    batch: Option<Spanned<usize>>,
+    lanes: Option<Spanned<usize>>,
+    shuffle: Option<Spanned<String>>,
+    skip_errors: Option<bool>,
+    pack_pool: Option<Spanned<usize>>,
+    #[serde(default)]
+    source: Vec<SourceTable>,
+    #[serde(default)]
+    pack: BTreeMap<String, Spanned<usize>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceTable {
+    name: Spanned<String>,
+    path: Paths,
+    weight: Option<Spanned<f64>>,
+    #[serde(default)]
+    require: Vec<String>,
+    fields: Option<Vec<String>>,
+    shuffle: Option<Spanned<String>>,
+    split: Option<String>,
+    max_ind_range: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a path or a list of paths")]
+enum Paths {
+    One(PathBuf),
+    Many(Vec<PathBuf>),
+}
+
+pub(super) fn read(path: &Path) -> Result<Config> {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MOST_BYTES + 1)));
+    let text = text.map_err(|error| Error::at(path.display(), error))?;
+    if text.len() as u64 > MOST_BYTES {
+        return Err(Error::new(format!("{}: a pipeline file has at most 16 MiB", path.display())));
+    }
+    // The line itself is quoted, and with it the key.
+    let at = |span: Range<usize>, problem: &dyn std::fmt::Display| {
+        let number = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let line = text.lines().nth(number).unwrap_or_default().trim();
+        Error::new(format!("{}:{}: {problem}\n  {line:.200}", path.display(), number + 1))
+    };
+    let file: PipelineFile = toml::from_str(&text)
+        .map_err(|error| at(error.span().unwrap_or(0..0), &error.message()))?;
+
+    if let Some(version) = file.version.filter(|version| *version.get_ref() != VERSION) {
+        return Err(at(
+            version.span(),
+            &format!("this feedline reads version {VERSION} of the pipeline file"),
+        ));
+    }
+    let positive = |count: Spanned<usize>| match count.get_ref() {
+        0 => Err(at(count.span(), &"it must be at least 1")),
+        &count => Ok(count),
+    };
+    let shuffle = |name: Option<Spanned<String>>| {
+        name.map(|name| name.get_ref().parse().map_err(|error| at(name.span(), &error))).transpose()
+    };
+    let common_shuffle = shuffle(file.shuffle)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut sources: Vec<SourceConfig> = Vec::new();
+    for table in file.source {
+        let (span, name) = (table.name.span(), table.name.into_inner());
+        if name.is_empty() || sources.iter().any(|source| source.name.as_ref() == Some(&name)) {
+            return Err(at(span, &"each source needs a name of its own"));
+        }
+        if let Some(weight) =
+            table.weight.as_ref().filter(|weight| !(0.0..f64::INFINITY).contains(weight.get_ref()))
+        {
+            return Err(at(weight.span(), &"a weight must be 0 or more"));
+        }
+        let paths = match table.path {
+            Paths::One(path) => vec![path],
+            Paths::Many(paths) => paths,
+        };
+        sources.push(SourceConfig {
+            name: Some(name),
+            paths: paths.iter().map(|path| folder.join(path)).collect(),
+            weight: table.weight.map_or(1.0, Spanned::into_inner),
+            require: table.require.iter().map(|field| field.to_lowercase()).collect(),
+            fields: table
+                .fields
+                .map(|fields| fields.iter().map(|field| field.to_lowercase()).collect()),
+            shuffle: shuffle(table.shuffle)?.or(common_shuffle),
+            split: table.split,
+            max_ind_range: table.max_ind_range,
+        });
+    }
+    if sources.iter().all(|source| source.weight == 0.0) {
+        return Err(Error::new(format!(
+            "{}: there is no [[source]] with a weight above 0",
+            path.display()
+        )));
+    }
+    let pack = file.pack.into_iter().map(|(name, length)| Ok((name, positive(length)?)));
+    Ok(Config {
+        sources,
+        seed: file.seed.unwrap_or(0),
+        batch: file.batch.map(positive).transpose()?,
+        lanes: file.lanes.map(positive).transpose()?,
+        pack: pack.collect::<Result<_>>()?,
+        pack_pool: file.pack_pool.map(positive).transpose()?,
+        skip_errors: file.skip_errors.unwrap_or(false),
+        ..Config::blank()
+    })
+}

@@ -1,0 +1,150 @@
+//! From a [`Config`] to its pipeline.
+
+use feedline_core::{Error, Result};
+use feedline_criteo::{Criteo, Row, is_criteo};
+use feedline_loader::{
+    Arrays, Batches, Collate, DType, Example, Mix, Packing, Pipeline, Rows, file,
+};
+use feedline_webdataset::{Sample, Shards};
+
+use super::{CRC32, Config, SourceConfig};
+use crate::decode;
+
+/// All that is left of a sample that is not decoded.
+struct Checksum(u32);
+
+impl Collate for Checksum {
+    fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
+        let [column] = arrays.add([(CRC32, DType::U32, &[rows.len()][..])]);
+        for (cell, row) in column.values_mut::<u32>()?.iter_mut().zip(rows.iter()) {
+            *cell = row.map_or(0, |checksum| checksum.0);
+        }
+        Ok(())
+    }
+}
+
+impl Config {
+    /// Opens the data. More settings of the run can be added to the result.
+    pub fn open(&self) -> Result<Batches<Arrays>> {
+        let missing = || {
+            Error::new("no batch size is given")
+                .cure("set batch in the pipeline file, or as a flag")
+        };
+        let batch = self.batch.ok_or_else(missing)?;
+        let active = || self.sources.iter().filter(|source| source.weight > 0.0);
+        let batches = match active().filter(|source| source.is_criteo()).count() {
+            0 => self.shard_batches(batch)?,
+            count if count == active().count() && self.pack.is_empty() => {
+                self.mix(SourceConfig::click_logs)?.batch_arrays(batch)
+            }
+            _ => return Err(Error::new("click logs cannot be packed, or mixed with shards")),
+        };
+        Ok(self.lanes.into_iter().fold(batches, Batches::lanes))
+    }
+
+    fn shard_batches(&self, batch: usize) -> Result<Batches<Arrays>> {
+        if self.pack.is_empty() && !self.decode {
+            let checksums = self.mix(|source| {
+                // Which samples are skipped must not depend on whether they are kept decoded.
+                let check = self.skip_errors.then(|| decoder(source.fields.clone()));
+                Ok(self.shards(source)?.try_map_as("checksum", move |sample, _| {
+                    check.iter().try_for_each(|decode| decode(&sample).map(drop))?;
+                    Ok::<_, Error>(Checksum(sample.crc32()))
+                }))
+            })?;
+            return Ok(checksums.batch_arrays(batch));
+        }
+        let packed: Vec<String> = self.pack.iter().map(|(name, _)| name.clone()).collect();
+        let examples = self.mix(|source| {
+            let decode = decoder(if packed.is_empty() {
+                source.fields.clone()
+            } else {
+                Some(packed.clone())
+            });
+            let checksums = self.checksums;
+            Ok(self.shards(source)?.try_map_as("decode", move |sample, _| {
+                decode(&sample).map(|example| {
+                    if checksums { example.with(CRC32, sample.crc32()) } else { example }
+                })
+            }))
+        })?;
+        if packed.is_empty() {
+            return Ok(examples.batch_arrays(batch));
+        }
+        let packing = self
+            .pack
+            .iter()
+            .fold(Packing::new(), |packing, (name, length)| packing.key(name, *length));
+        Ok(examples.batch_packed(batch, self.pack_pool.into_iter().fold(packing, Packing::pool)))
+    }
+
+    fn mix<T: Send + 'static>(
+        &self,
+        open: impl Fn(&SourceConfig) -> Result<Pipeline<T>> + Sync,
+    ) -> Result<Pipeline<T>> {
+        let open = &|source: &SourceConfig| {
+            Ok(source.shuffle.into_iter().fold(open(source)?, Pipeline::shuffle))
+        };
+        let pipeline = match &self.sources[..] {
+            [source] if source.name.is_none() => open(source)?,
+            sources => {
+                let name = |source: &SourceConfig| source.name.clone().unwrap_or_default();
+                sources
+                    .iter()
+                    .fold(Mix::new(), |mix, source| {
+                        mix.source(name(source), source.weight, move || open(source))
+                    })
+                    .open()?
+            }
+        };
+        Ok(if self.skip_errors { pipeline.skip_errors() } else { pipeline }.seed(self.seed))
+    }
+
+    fn shards(&self, source: &SourceConfig) -> Result<Pipeline<Sample>> {
+        if source.max_ind_range.is_some() {
+            return Err(Error::new("max_ind_range is for click logs, and this is not one"));
+        }
+        let shards = source.split.iter().fold(Shards::new(&source.paths), Shards::split);
+        let pipeline = Pipeline::new(shards.on_progress(&*self.progress).open()?);
+        if source.require.is_empty() {
+            return Ok(pipeline);
+        }
+        let mut required = source.require.clone();
+        required.sort();
+        let pipeline = pipeline.tag(&required.join("\n"));
+        Ok(pipeline.filter(move |sample| required.iter().all(|field| sample.get(field).is_some())))
+    }
+}
+
+/// Decodes the named fields, or all.
+fn decoder(names: Option<Vec<String>>) -> impl Fn(&Sample) -> Result<Example> {
+    move |sample| match &names {
+        Some(names) => names.iter().try_fold(Example::new(), |example, name| {
+            Ok(example.with(name, decode::named(sample, name)?))
+        }),
+        None => decode::fields(sample),
+    }
+}
+
+impl SourceConfig {
+    fn is_criteo(&self) -> bool {
+        // A pattern's own ending may be in braces, or a star.
+        let first =
+            self.paths.first().and_then(|name| file::expand_path(name).ok()?.into_iter().next());
+        first.is_some_and(|path| is_criteo(&path))
+    }
+
+    fn click_logs(&self) -> Result<Pipeline<Row>> {
+        if !self.require.is_empty() || self.fields.is_some() {
+            return Err(Error::new("require and fields are for shards, and this is a click log"));
+        }
+        let paths =
+            self.paths.iter().map(|name| file::expand_path(name)).collect::<Result<Vec<_>>>()?;
+        let mut criteo =
+            Criteo::builder(paths.concat()).max_ind_range(self.max_ind_range.unwrap_or(0));
+        if let Some(split) = &self.split {
+            criteo = criteo.split(split.parse()?);
+        }
+        Ok(Pipeline::new(criteo.open()?))
+    }
+}

@@ -1,0 +1,70 @@
+//! Decoders for the fields that people store. Each takes a field's bytes.
+
+use feedline_core::{Error, Result};
+use feedline_loader::{Array, Example, Value};
+use feedline_webdataset::Sample;
+use serde::de::DeserializeOwned;
+
+/// A `txt` field: UTF-8, without a byte order mark.
+pub fn text(bytes: &[u8]) -> Result<&str> {
+    let text = str::from_utf8(bytes).map_err(|error| Error::at("not UTF-8 text", error))?;
+    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+}
+
+/// A `cls` field: a whole number in decimal digits.
+pub fn class(bytes: &[u8]) -> Result<i64> {
+    let text = text(bytes)?.trim();
+    text.parse().map_err(|_| Error::new(format!("the class \"{text:.40}\" is not a whole number")))
+}
+
+/// A `json` field, as any serde type.
+pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_str(text(bytes)?).map_err(|error| Error::at("not the JSON expected", error))
+}
+
+/// An `npy` field.
+pub fn npy(bytes: &[u8]) -> Result<Array> {
+    Array::from_npy(bytes)
+}
+
+/// Decodes every field by its ending: `cls` to an `i64`, `txt` and `json` to text, `npy` to its array,
+/// and with the feature `image`, `jpg` and `png` to `u8` of the shape \[height, width, channels\].
+/// Any other field stays bytes.
+///
+/// `tokens.npy` becomes the field `tokens`, unless another field would get that name too.
+pub fn fields(sample: &Sample) -> Result<Example> {
+    let stem = |field: &'_ str| field.rsplit_once('.').map_or(field, |parts| parts.0).to_owned();
+    let mut example = Example::new();
+    for (field, bytes) in sample.fields() {
+        let name = stem(field);
+        let shared = sample.fields().any(|(other, _)| other != field && stem(other) == name);
+        example.set(if shared { field } else { &name }, value(field, bytes)?);
+    }
+    Ok(example)
+}
+
+/// Decodes the field `name`, which may be given without its ending.
+pub(crate) fn named(sample: &Sample, name: &str) -> Result<Value> {
+    let has_stem = |field: &str| field.rsplit_once('.').is_some_and(|parts| parts.0 == name);
+    let with_stem = sample.fields().filter(|(field, _)| has_stem(field));
+    // Of tokens.npy and tokens.txt, the array is meant.
+    match with_stem.max_by_key(|(field, _)| field.ends_with(".npy")) {
+        Some((field, bytes)) if sample.get(name).is_none() => value(field, bytes),
+        _ => value(name, sample.field(name)?),
+    }
+}
+
+fn value(field: &str, bytes: &[u8]) -> Result<Value> {
+    let value = match field.rsplit('.').next().unwrap_or(field) {
+        "cls" => class(bytes).map(Value::from),
+        "txt" | "text" => text(bytes).map(Value::from),
+        "json" => json::<serde::de::IgnoredAny>(bytes).and_then(|_| text(bytes)).map(Value::from),
+        "npy" => npy(bytes).map(Value::from),
+        #[cfg(feature = "image")]
+        "jpg" | "jpeg" | "png" => {
+            crate::image::Image::decode(bytes).map(|image| image.to_array().into())
+        }
+        _ => Ok(Array::list(bytes).into()),
+    };
+    value.map_err(|error| error.context(format!("field {field}")))
+}

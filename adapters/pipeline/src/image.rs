@@ -1,0 +1,284 @@
+//! JPEG and PNG images, and the usual steps between a file and a network.
+//!
+//! ```
+//! use feedline::image::Image;
+//! use feedline::{Example, Pipeline, WebDataset, World};
+//!
+//! # std::env::set_current_dir("../..").unwrap();
+//! let batches = Pipeline::new(WebDataset::open("data/digits/train")?)
+//!     .try_map_as("decode", |sample, rng| {
+//!         let image = Image::decode(sample.field("png")?)?.into_rgb();
+//!         let image = image.random_resized_crop(32, 32, 0.5, rng)?.random_flip(rng);
+//!         Ok::<_, feedline::Error>(Example::new().with("image", image.normalize(&[0.5], &[0.25])?))
+//!     })
+//!     .batch_arrays(16);
+//! let batch = batches.start(World::single())?.next().unwrap()?;
+//! assert_eq!(batch.array("image")?.shape(), [16, 32, 32, 3]);
+//! # Ok::<(), feedline::Error>(())
+//! ```
+
+use std::cell::RefCell;
+use std::fmt;
+use std::io::Cursor;
+
+use fast_image_resize::images::{Image as Target, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use feedline_core::{Error, Result, SampleRng};
+use feedline_loader::{Array, DType};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+const MOST_PIXELS: u64 = 1 << 27;
+/// Neither format packs more pixels into a byte, so a header that claims more is lying.
+const MOST_PIXELS_A_BYTE: u64 = 10_000;
+
+/// Pixels of 8 bits a channel, grey or RGB, row by row.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Image {
+    width: u32,
+    height: u32,
+    channels: usize,
+    pixels: Vec<u8>,
+}
+
+fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
+    let most = MOST_PIXELS.min((file_bytes as u64).saturating_mul(MOST_PIXELS_A_BYTE));
+    match (1..=most).contains(&(u64::from(width) * u64::from(height))) {
+        true => Ok(()),
+        false => Err(Error::new(format!(
+            "an image of {width} by {height} is not within 1 to {most} pixels"
+        ))),
+    }
+}
+
+impl Image {
+    /// Decodes a JPEG or a PNG of up to 2^27 pixels, whatever its field is called. Grey stays grey,
+    /// all else becomes RGB, and alpha is dropped. A truncated file is an error.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        match bytes {
+            [0xff, 0xd8, ..] => Self::jpeg(bytes).map_err(|error| error.context("JPEG")),
+            [0x89, b'P', b'N', b'G', ..] => Self::png(bytes).map_err(|error| error.context("PNG")),
+            _ => Err(Error::new("neither a JPEG nor a PNG image")),
+        }
+    }
+
+    fn jpeg(bytes: &[u8]) -> Result<Self> {
+        let options = DecoderOptions::default()
+            .set_strict_mode(true)
+            .set_max_width(1 << 16)
+            .set_max_height(1 << 16);
+        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+        decoder.decode_headers().map_err(Error::other)?;
+        let (width, height) =
+            decoder.info().map_or((0, 0), |info| (info.width.into(), info.height.into()));
+        check_size(width, height, bytes.len())?;
+        let grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
+        let colours = if grey { ColorSpace::Luma } else { ColorSpace::RGB };
+        decoder.set_options(options.jpeg_set_out_colorspace(colours));
+        let pixels = decoder.decode().map_err(Error::other)?;
+        Self::new(width, height, colours.num_components(), pixels)
+    }
+
+    fn png(bytes: &[u8]) -> Result<Self> {
+        let mut decoder = png::Decoder::new(Cursor::new(bytes));
+        decoder.set_transformations(png::Transformations::normalize_to_color8());
+        let (width, height) = decoder.read_header_info().map_err(Error::other)?.size();
+        check_size(width, height, bytes.len())?;
+        let mut reader = decoder.read_info().map_err(Error::other)?;
+        let mut pixels = vec![0; reader.output_buffer_size().unwrap_or(0)];
+        let stored = reader.next_frame(&mut pixels).map_err(Error::other)?.color_type.samples();
+        let channels = if stored < 3 { 1 } else { 3 };
+        if stored != channels {
+            pixels =
+                pixels.chunks_exact(stored).flat_map(|pixel| &pixel[..channels]).copied().collect();
+        }
+        Self::new(width, height, channels, pixels)
+    }
+
+    /// An image of these pixels, with 1 or 3 channels.
+    pub fn new(width: u32, height: u32, channels: usize, pixels: Vec<u8>) -> Result<Self> {
+        check_size(width, height, usize::MAX)?;
+        if !matches!(channels, 1 | 3) || pixels.len() != width as usize * height as usize * channels
+        {
+            let len = pixels.len();
+            return Err(Error::new(format!(
+                "{len} bytes are not {width} by {height} pixels of {channels} channels"
+            )));
+        }
+        Ok(Self { width, height, channels, pixels })
+    }
+
+    /// The height, the width and the number of channels.
+    pub fn shape(&self) -> [usize; 3] {
+        [self.height as usize, self.width as usize, self.channels]
+    }
+
+    /// The pixels, row by row.
+    pub fn pixels(&self) -> &[u8] {
+        &self.pixels
+    }
+
+    /// The image with three channels.
+    #[must_use]
+    pub fn into_rgb(self) -> Self {
+        match self.channels {
+            3 => self,
+            _ => Self {
+                channels: 3,
+                pixels: self.pixels.iter().flat_map(|&grey| [grey; 3]).collect(),
+                ..self
+            },
+        }
+    }
+
+    /// Resizes with an antialiased bilinear filter, as Pillow and torchvision do.
+    pub fn resize(&self, width: u32, height: u32) -> Result<Self> {
+        self.resize_part([0, 0, self.width, self.height], width, height)
+    }
+
+    /// Resizes so that the shorter side has this length.
+    pub fn resize_shorter(&self, length: u32) -> Result<Self> {
+        let shorter = u64::from(self.width.min(self.height));
+        let scale = |side: u32| {
+            (u64::from(side) * u64::from(length) / shorter).try_into().unwrap_or(u32::MAX)
+        };
+        self.resize(scale(self.width), scale(self.height))
+    }
+
+    /// Resizes a random part, with at least `least_area` (0 to 1) of the pixels and sides in a ratio
+    /// of up to 4 to 3: the Inception crop.
+    pub fn random_resized_crop(
+        &self,
+        width: u32,
+        height: u32,
+        least_area: f64,
+        rng: &mut SampleRng,
+    ) -> Result<Self> {
+        // Only arithmetic that every machine rounds alike, so no logarithm of the ratio.
+        for _ in 0..10 {
+            let area = f64::from(self.width)
+                * f64::from(self.height)
+                * (least_area + (1.0 - least_area) * rng.unit());
+            let ratio = 1.0 + rng.unit() / 3.0;
+            let ratio = if rng.below(2) == 0 { ratio } else { 1.0 / ratio };
+            let [across, down] =
+                [area * ratio, area / ratio].map(|square| square.sqrt().round() as u32);
+            if let Ok([left, top]) =
+                self.corner(across, down, |room| rng.below(u64::from(room) + 1) as u32)
+            {
+                return self.resize_part([left, top, across, down], width, height);
+            }
+        }
+        let (across, down) =
+            (self.width.min(self.height * 4 / 3), self.height.min(self.width * 4 / 3));
+        let [left, top] = self.corner(across, down, |room| room / 2)?;
+        self.resize_part([left, top, across, down], width, height)
+    }
+
+    fn resize_part(&self, part: [u32; 4], width: u32, height: u32) -> Result<Self> {
+        thread_local! {
+            static RESIZER: RefCell<Resizer> = RefCell::default();
+        }
+        check_size(width, height, usize::MAX)?;
+        let kind = if self.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
+        let source =
+            ImageRef::new(self.width, self.height, &self.pixels, kind).map_err(Error::other)?;
+        let [left, top, across, down] = part.map(f64::from);
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
+        let (mut target, options) =
+            (Target::new(width, height, kind), options.crop(left, top, across, down));
+        RESIZER
+            .with_borrow_mut(|resizer| resizer.resize(&source, &mut target, &options))
+            .map_err(Error::other)?;
+        Self::new(width, height, self.channels, target.into_vec())
+    }
+
+    /// The part of this size in the middle.
+    pub fn center_crop(&self, width: u32, height: u32) -> Result<Self> {
+        Ok(self.crop(self.corner(width, height, |room| room / 2)?, width, height))
+    }
+
+    /// A part of this size at a random place.
+    pub fn random_crop(&self, width: u32, height: u32, rng: &mut SampleRng) -> Result<Self> {
+        let corner = self.corner(width, height, |room| rng.below(u64::from(room) + 1) as u32)?;
+        Ok(self.crop(corner, width, height))
+    }
+
+    /// The corner of a part, which `place` chooses from the room on each axis.
+    fn corner(&self, width: u32, height: u32, place: impl FnMut(u32) -> u32) -> Result<[u32; 2]> {
+        if !(1..=self.width).contains(&width) || !(1..=self.height).contains(&height) {
+            return Err(Error::new(format!(
+                "{width} by {height} cannot be cut from {} by {}",
+                self.width, self.height
+            )));
+        }
+        Ok([self.width - width, self.height - height].map(place))
+    }
+
+    fn crop(&self, [left, top]: [u32; 2], width: u32, height: u32) -> Self {
+        let rows = self.pixels.chunks_exact(self.width as usize * self.channels).skip(top as usize);
+        let columns = left as usize * self.channels..(left + width) as usize * self.channels;
+        let rows: Vec<&[u8]> =
+            rows.take(height as usize).map(|row| &row[columns.clone()]).collect();
+        Self { width, height, channels: self.channels, pixels: rows.concat() }
+    }
+
+    /// The mirror image, left for right.
+    #[must_use]
+    pub fn flip(mut self) -> Self {
+        for row in self.pixels.chunks_exact_mut(self.width as usize * self.channels) {
+            match self.channels {
+                3 => row.as_chunks_mut::<3>().0.reverse(),
+                _ => row.reverse(),
+            }
+        }
+        self
+    }
+
+    /// The mirror image, half of the time.
+    #[must_use]
+    pub fn random_flip(self, rng: &mut SampleRng) -> Self {
+        if rng.below(2) == 0 { self } else { self.flip() }
+    }
+
+    /// The pixels as `u8`, in the image's [`Image::shape`].
+    pub fn to_array(&self) -> Array {
+        Array::new(&self.pixels, &self.shape()).expect("the pixels fill the shape")
+    }
+
+    /// `(pixel / 255 - mean) / deviation` as `f32`, in the image's [`Image::shape`]. Each list has
+    /// a value for each channel, or one for all.
+    pub fn normalize(&self, mean: &[f32], deviation: &[f32]) -> Result<Array> {
+        /// Whole pixels and whole vectors, so that the loop is vectorised.
+        const RUN: usize = 24;
+        if [mean, deviation].iter().any(|values| values.len() != 1 && values.len() != self.channels)
+        {
+            return Err(Error::new(format!(
+                "the mean and the deviation need 1 or {} values",
+                self.channels
+            )));
+        }
+        let scale: [f32; RUN] =
+            std::array::from_fn(|at| 1.0 / (255.0 * deviation[at % deviation.len()]));
+        let shift: [f32; RUN] = std::array::from_fn(|at| 255.0 * mean[at % mean.len()]);
+        let mut array = Array::zeros(DType::F32, &self.shape());
+        for (values, bytes) in
+            array.values_mut::<f32>()?.chunks_mut(RUN).zip(self.pixels.chunks(RUN))
+        {
+            for ((value, &byte), (scale, shift)) in
+                values.iter_mut().zip(bytes).zip(scale.iter().zip(&shift))
+            {
+                *value = (f32::from(byte) - shift) * scale;
+            }
+        }
+        Ok(array)
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({:?})", self.shape())
+    }
+}

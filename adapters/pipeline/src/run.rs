@@ -1,0 +1,215 @@
+//! A run with no model: what `feedline run` does.
+
+use std::fmt;
+use std::io::Write;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use feedline_core::{Error, Result};
+use feedline_loader::{Arrays, Batch, Batches, Checkpoints, Description, Stats, World, warn};
+use feedline_logs::{Format, Recorder};
+use feedline_monitor::{Diagnosis, Input, Monitor};
+
+use crate::config::CRC32;
+
+/// Streams one rank's batches to the end, and prints, dumps, logs and checkpoints them on the way.
+///
+/// ```
+/// use feedline::{Config, Run, World};
+///
+/// # std::env::set_current_dir("../..").unwrap();
+/// let batches = Config::new(["data/digits/train"])?.batch(64).open()?.epochs(2);
+/// let summary = Run::new(batches, World::from_env()?).finish()?;
+/// assert_eq!(summary.stats().samples(), 2880);
+/// # Ok::<(), feedline::Error>(())
+/// ```
+#[must_use]
+pub struct Run<'a> {
+    batches: Batches<Arrays>,
+    world: World,
+    print: Option<Box<dyn Write + 'a>>,
+    dump: Option<PathBuf>,
+    log: Option<(PathBuf, Format)>,
+    save: Option<(Checkpoints, Option<NonZeroU64>)>,
+    monitor: Option<Monitor>,
+}
+
+impl<'a> Run<'a> {
+    /// A run of these batches.
+    pub fn new(batches: Batches<Arrays>, world: World) -> Self {
+        Self { batches, world, print: None, dump: None, log: None, save: None, monitor: None }
+    }
+
+    /// Writes a JSON line a step to `out`, with the keys and any checksums.
+    pub fn print(self, out: impl Write + 'a) -> Self {
+        Self { batches: self.batches.keys(), print: Some(Box::new(out)), ..self }
+    }
+
+    /// Writes each batch's arrays to `folder`, as `step-000007.npz`.
+    pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
+        Self { dump: Some(folder.into()), ..self }
+    }
+
+    /// Records what is delivered in `folder`.
+    pub fn log(self, folder: impl Into<PathBuf>, format: Format) -> Self {
+        let batches = if format.needs_keys() { self.batches.keys() } else { self.batches };
+        Self { batches, log: Some((folder.into(), format)), ..self }
+    }
+
+    /// Saves a checkpoint at the end, and at each multiple of `every` steps.
+    pub fn save(self, checkpoints: Checkpoints, every: Option<NonZeroU64>) -> Self {
+        Self { save: Some((checkpoints, every)), ..self }
+    }
+
+    /// Tells `monitor` of each finished step.
+    pub fn monitor(self, monitor: Monitor) -> Self {
+        Self { monitor: Some(monitor), ..self }
+    }
+
+    /// Runs to the last step.
+    pub fn finish(mut self) -> Result<Summary> {
+        let mut loader = self.batches.start(self.world.clone())?;
+        let (run, probe) = (loader.describe(), loader.probe());
+        let mut log = self.prepare(&run)?;
+        self.monitor.iter_mut().for_each(|monitor| monitor.watch(probe.clone()));
+        let (mut line, mut saved) = (Vec::new(), None);
+        loop {
+            let batch = loader.next().transpose()?;
+            if let Some(batch) = &batch {
+                if let Some(out) = &mut self.print {
+                    json_line(batch, run.packed, &mut line);
+                    out.write_all(&line)
+                        .and_then(|()| out.flush())
+                        .map_err(|error| Error::at("printing", error))?;
+                }
+                if let Some(folder) = &self.dump {
+                    batch.write_npz(folder.join(format!("step-{:06}.npz", batch.step())))?;
+                }
+                log.iter_mut()
+                    .try_for_each(|log| log.record(batch.step(), batch.ids(), batch.keys()))?;
+                self.monitor.iter_mut().try_for_each(|monitor| monitor.step(loader.step()))?;
+            }
+            if let Some((checkpoints, every)) = &self.save
+                && (batch.is_none() || every.is_some_and(|every| loader.step() % every == 0))
+                && saved.replace(loader.step()) != Some(loader.step())
+            {
+                // So that a resumed run's log has no hole.
+                log.iter_mut().try_for_each(Recorder::flush)?;
+                checkpoints.save(&loader.state())?;
+            }
+            if batch.is_none() {
+                break;
+            }
+        }
+        log.iter_mut().try_for_each(Recorder::flush)?;
+        let summary = Summary { stats: probe.stats(), diagnosis: probe.usage().diagnose(), run };
+        self.monitor.into_iter().try_for_each(Monitor::finish)?;
+        Ok(summary)
+    }
+
+    /// Makes the outputs' folders, so that a wrong path shows now and not at the end.
+    fn prepare(&self, run: &Description) -> Result<Option<Recorder>> {
+        let checkpoints = self.save.as_ref().map(|(checkpoints, _)| checkpoints);
+        for folder in self.dump.as_deref().into_iter().chain(checkpoints.map(Checkpoints::folder)) {
+            std::fs::create_dir_all(folder).map_err(|error| Error::at(folder.display(), error))?;
+        }
+        if let Some(checkpoints) = checkpoints
+            && checkpoints.steps()?.last().is_some_and(|&step| step > run.start)
+            && let Some(state) = checkpoints.latest()?.filter(|state| state.step() > run.start)
+        {
+            let (folder, step) = (checkpoints.folder().display(), state.step());
+            warn(format_args!(
+                "{folder} already has a checkpoint at step {step}, which a resume takes until this run passes it"
+            ));
+        }
+        self.log.as_ref().map(|(folder, format)| crate::recorder(folder, run, *format)).transpose()
+    }
+}
+
+fn json_line(batch: &Batch<Arrays>, packed: bool, line: &mut Vec<u8>) {
+    fn list<T>(
+        line: &mut Vec<u8>,
+        items: impl Iterator<Item = T>,
+        mut write: impl FnMut(&mut Vec<u8>, T),
+    ) {
+        line.push(b'[');
+        for (at, item) in items.enumerate() {
+            line.extend_from_slice(if at > 0 { b", " } else { b"" });
+            write(line, item);
+        }
+        line.push(b']');
+    }
+    let number = |line: &mut Vec<u8>, number: u64| {
+        line.extend_from_slice(itoa::Buffer::new().format(number).as_bytes())
+    };
+    let string = |line: &mut Vec<u8>, key: Option<&str>| {
+        serde_json::to_writer(line, &key).expect("a vector takes any text")
+    };
+
+    line.clear();
+    line.extend_from_slice(b"{\"step\": ");
+    number(line, batch.step());
+    line.extend_from_slice(b", \"keys\": ");
+    let mut keys = batch.keys();
+    list(line, (0..batch.rows()).map(|row| batch.row(row)), |line, samples| match packed {
+        true => list(line, samples, |line, _| string(line, keys.next())),
+        false => string(line, samples.last().and_then(|_| keys.next())),
+    });
+    if let Some(Ok(checksums)) = batch.get(CRC32).map(|_| batch.array(CRC32)?.values::<u32>()) {
+        line.extend_from_slice(b", \"crc32\": ");
+        list(line, checksums.iter().zip(batch.mask()), |line, (&checksum, real)| match real {
+            true => number(line, checksum.into()),
+            false => line.extend_from_slice(b"null"),
+        });
+    }
+    line.extend_from_slice(b"}\n");
+}
+
+impl fmt::Debug for Run<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("batches", &self.batches)
+            .field("world", &self.world)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How a [`Run`] went. It displays as the throughput, what was dropped, and what the loop waited for.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    stats: Stats,
+    diagnosis: Diagnosis,
+    run: Description,
+}
+
+impl Summary {
+    /// The loader's counters at the end.
+    pub fn stats(&self) -> &Stats {
+        &self.stats
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stats = &self.stats;
+        let (steps, samples, seconds) =
+            (stats.steps(), stats.samples(), stats.elapsed().as_secs_f64());
+        let sizes = self
+            .run
+            .sources
+            .iter()
+            .map(|one| one.share * one.info.bytes() as f64 / one.info.samples() as f64);
+        let rate = samples as f64 / seconds;
+        write!(f, "{steps} steps, {samples} samples in {seconds:.3} s: {rate:.0} samples/s")?;
+        write!(f, ", about {:.0} MB/s of stored data", rate * sizes.sum::<f64>() / 1e6)?;
+        let counts = [
+            (stats.filtered(), "filtered out"),
+            (stats.skipped(), "skipped"),
+            (stats.truncated(), "truncated"),
+        ];
+        for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {
+            write!(f, "; {count} {what}")?;
+        }
+        if steps > 0 { write!(f, "\n{}", self.diagnosis) } else { Ok(()) }
+    }
+}

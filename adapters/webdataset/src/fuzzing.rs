@@ -1,0 +1,58 @@
+//! The properties that the fuzz targets assert. Not part of the API.
+
+use std::io::{self, Read};
+
+use crate::index::{ENTRY_BYTES, Entry, SUMMARY_BYTES, Summary};
+use crate::sample::Block;
+use crate::scan::{Input, scan};
+
+/// Gives at most so many bytes a read.
+struct Pieces<'a>(&'a [u8], usize);
+
+impl Read for Pieces<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let len = bytes.len().min(self.1);
+        self.0.read(&mut bytes[..len])
+    }
+}
+
+impl Input for Pieces<'_> {}
+
+/// A scan does not depend on how its input is cut, and the reader accepts each run that it finds.
+pub fn tar(bytes: &[u8]) {
+    let scan = |piece| scan(Pieces(bytes, piece), |_| ()).map_err(|error| error.to_string());
+    let whole = scan(usize::MAX);
+    assert_eq!(whole, scan(1 + bytes.len() % 700));
+    let mut block = Block::default();
+    block.bytes = bytes.to_vec();
+    for (entry, number) in whole.iter().flat_map(|scan| &scan.entries).zip(0..) {
+        block.start_sample(0);
+        let run = entry.offset as usize..(entry.offset + entry.len()) as usize;
+        assert_eq!(block.add_run(run), Some(entry.check ^ entry.seal(number)));
+    }
+    // What a stale index points at may be anything.
+    block.start_sample(0);
+    block.add_run(0..bytes.len());
+}
+
+/// An index that is accepted has the bytes that writing it would give.
+pub fn index(bytes: &[u8]) {
+    // A fuzzer cannot guess a checksum, so the input is also tried with the right one.
+    let mut mended = bytes.to_vec();
+    if let Some((summed, sum)) =
+        mended.get_mut(..SUMMARY_BYTES).map(|head| head.split_at_mut(SUMMARY_BYTES - 8))
+    {
+        sum.copy_from_slice(&u64::from(crc32fast::hash(summed)).to_le_bytes());
+    }
+    for bytes in [bytes, &mended] {
+        let Ok(summary) = Summary::from_bytes(bytes, bytes.len() as u64) else { continue };
+        let entries = bytes[SUMMARY_BYTES..].as_chunks::<ENTRY_BYTES>().0.iter();
+        let written = entries.flat_map(|entry| Entry::from_bytes(entry).to_bytes());
+        assert!(summary.to_bytes().into_iter().chain(written).eq(bytes.iter().copied()));
+        let within = |offset: u64, piece: &mut [u8]| {
+            assert!(offset + piece.len() as u64 <= summary.file_bytes);
+            Ok(())
+        };
+        assert!(summary.probe(within).is_ok());
+    }
+}

@@ -1,0 +1,109 @@
+//! Reading a compressed shard, which cannot seek.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use flate2::bufread::MultiGzDecoder;
+
+use crate::handles::lock;
+use crate::index::Summary;
+use crate::scan::Input;
+use crate::shard::Shard;
+
+pub(crate) const MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// A shard whose samples' members lie apart is inflated whole.
+const MOST_SCATTERED_BYTES: u64 = 4 << 30;
+/// How much is inflated between two looks at whether the loader still wants it.
+const STRIDE: u64 = 4 << 20;
+
+type Inflater<R> = MultiGzDecoder<BufReader<R>>;
+
+impl<R: Read> Input for Inflater<R> {}
+
+pub(crate) fn inflate<R: Read>(file: R) -> Inflater<R> {
+    MultiGzDecoder::new(BufReader::with_capacity(32 << 10, file))
+}
+
+pub(crate) fn check_size(path: &Path, summary: &Summary) -> Result<()> {
+    if summary.gzip && summary.is_scattered() && summary.tar_bytes > MOST_SCATTERED_BYTES {
+        let message = "it is compressed and over 4 GiB, and its samples' members are not adjacent";
+        return Err(Error::new(format!("{}: {message}", path.display()))
+            .cure("decompress it, or make it with tar --sort=name"));
+    }
+    Ok(())
+}
+
+/// Where one stream of reads has got to, and in which shard.
+#[derive(Default)]
+pub(crate) enum Cursor {
+    #[default]
+    Closed,
+    Streaming(usize, Box<BufReader<Inflater<File>>>, u64),
+    Whole(usize, Arc<Vec<u8>>),
+}
+
+impl Cursor {
+    /// Fills `bytes` from `offset` of the archive in `shard`, which is the data set's shard `number`.
+    pub(crate) fn copy(
+        &mut self,
+        (number, shard): (usize, &Shard),
+        offset: u64,
+        bytes: &mut [u8],
+        still_wanted: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let failed = |error: io::Error| Error::at(shard.path.display(), error);
+        let end = offset + bytes.len() as u64;
+        match self {
+            Self::Whole(open, whole) if *open == number => {
+                bytes.copy_from_slice(
+                    whole.get(offset as usize..end as usize).ok_or_else(|| shard.changed())?,
+                );
+                Ok(())
+            }
+            Self::Streaming(open, reader, at) if *open == number && *at <= offset => {
+                while *at < offset {
+                    still_wanted()?;
+                    let stride = STRIDE.min(offset - *at);
+                    io::copy(&mut reader.take(stride), &mut io::sink()).map_err(failed)?;
+                    *at += stride;
+                }
+                reader.read_exact(bytes).map_err(failed)?;
+                *at = end;
+                if end == shard.summary.tar_bytes {
+                    // The file's checksum comes at its end.
+                    io::copy(reader, &mut io::sink()).map_err(failed)?;
+                }
+                Ok(())
+            }
+            _ => {
+                *self = match shard.summary.is_scattered() {
+                    true => Self::Whole(number, whole(shard, &still_wanted)?),
+                    false => Self::Streaming(
+                        number,
+                        Box::new(BufReader::with_capacity(32 << 10, inflate(shard.reopen()?))),
+                        0,
+                    ),
+                };
+                self.copy((number, shard), offset, bytes, still_wanted)
+            }
+        }
+    }
+}
+
+fn whole(shard: &Shard, still_wanted: &impl Fn() -> Result<()>) -> Result<Arc<Vec<u8>>> {
+    let mut shared = lock(&shard.inflated);
+    if let Some(whole) = shared.upgrade() {
+        return Ok(whole);
+    }
+    let (mut reader, mut whole) = (inflate(shard.reopen()?).take(MOST_SCATTERED_BYTES), Vec::new());
+    let mut more = || reader.by_ref().take(STRIDE).read_to_end(&mut whole);
+    while more().map_err(|error| Error::at(shard.path.display(), error))? > 0 {
+        still_wanted()?;
+    }
+    let whole = Arc::new(whole);
+    *shared = Arc::downgrade(&whole);
+    Ok(whole)
+}

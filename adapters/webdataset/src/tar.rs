@@ -1,0 +1,205 @@
+//! One member's headers: ustar, PAX and GNU. And WebDataset's rule for keys and fields.
+
+use std::borrow::Cow;
+
+pub(crate) const BLOCK: usize = 512;
+/// The most bytes of one member's headers, long names and PAX records included.
+const MOST_HEADERS: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Link,
+    /// A folder, a device or a label: nothing that a sample could hold.
+    Empty,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(crate) struct Member<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) name: Cow<'a, [u8]>,
+    /// The bytes of the headers, after which the data starts.
+    pub(crate) headers: usize,
+    pub(crate) size: u64,
+}
+
+impl Member<'_> {
+    /// The bytes from the first header to the next member.
+    pub(crate) fn span(&self) -> u64 {
+        self.headers as u64 + self.size.next_multiple_of(BLOCK as u64)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Parsed<'a> {
+    Member(Member<'a>),
+    /// The block of zeros that ends an archive.
+    End,
+    /// The headers go on up to this length.
+    Need(usize),
+}
+
+/// Parses the headers at the start of `bytes`. Their checksums are tested only if `check` is set.
+#[inline]
+pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static str> {
+    let (mut at, mut long_name, mut long_size) = (0, None, None);
+    loop {
+        let Some(header) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>) else {
+            return Ok(Parsed::Need(at + BLOCK));
+        };
+        if at == 0 && header[0] == 0 && *header == [0; BLOCK] {
+            return Ok(Parsed::End);
+        }
+        if check && !checksum_holds(header) {
+            return Err("a header's checksum is wrong");
+        }
+        let size = number(&header[124..136]).ok_or("a header's size is not a number")?;
+        at += BLOCK;
+        let (kind, has_data) = match header[156] {
+            b'0' | 0 | b'7' => (Kind::File, true),
+            b'1' | b'2' => (Kind::Link, false),
+            b'3'..=b'6' => (Kind::Empty, false),
+            b'D' | b'V' => (Kind::Empty, true),
+            b'S' => return Err(SPARSE),
+            b'M' => return Err("a member continues from another volume, which is not supported"),
+            flag @ (b'x' | b'X' | b'g' | b'L' | b'K') => {
+                if size + at as u64 > MOST_HEADERS as u64 {
+                    return Err("a member has over 1 MiB of headers");
+                }
+                let end = at + (size as usize).next_multiple_of(BLOCK);
+                let Some(body) = bytes.get(at..at + size as usize) else {
+                    return Ok(Parsed::Need(end + BLOCK));
+                };
+                match flag {
+                    b'L' => long_name = Some(text(body)),
+                    b'x' | b'X' => pax(body, &mut long_name, &mut long_size)?,
+                    // A global header stands alone, and may be the last before the end block.
+                    b'g' if at == BLOCK => {
+                        let name = Cow::Borrowed(text(&header[..100]));
+                        return Ok(Parsed::Member(Member {
+                            kind: Kind::Empty,
+                            name,
+                            headers: at,
+                            size,
+                        }));
+                    }
+                    _ => {}
+                }
+                at = end;
+                continue;
+            }
+            _ => (Kind::Unknown, true),
+        };
+        let name = match long_name {
+            Some(name) => Cow::Borrowed(name),
+            // GNU headers have other things where POSIX has the prefix.
+            None if header[345] != 0 && &header[257..263] == b"ustar\0" => {
+                Cow::Owned([text(&header[345..500]), b"/", text(&header[..100])].concat())
+            }
+            None => Cow::Borrowed(text(&header[..100])),
+        };
+        let kind = if kind == Kind::File && name.ends_with(b"/") { Kind::Empty } else { kind };
+        let size = if has_data { long_size.unwrap_or(size) } else { 0 };
+        return Ok(Parsed::Member(Member { kind, name, headers: at, size }));
+    }
+}
+
+const SPARSE: &str = "a member is a sparse file; make the shard without tar's --sparse";
+/// Far more than any file, and small enough that no sum of offsets overflows.
+const MOST_SIZE: u64 = 1 << 60;
+
+fn text(field: &[u8]) -> &[u8] {
+    &field[..memchr::memchr(0, field).unwrap_or(field.len())]
+}
+
+/// Octal digits, or GNU's base 256 if the top bit is set.
+fn number(field: &[u8]) -> Option<u64> {
+    let value = match field {
+        [0x80, rest @ ..] => rest
+            .iter()
+            .try_fold(0u64, |sum, &byte| Some(sum.checked_mul(256)? | u64::from(byte)))?,
+        _ => {
+            let digits =
+                field.trim_ascii_start().iter().take_while(|&&byte| byte != 0 && byte != b' ');
+            let digit =
+                |&byte: &u8| Some(u64::from(byte.wrapping_sub(b'0'))).filter(|&digit| digit < 8);
+            digits.map(digit).try_fold(0, |sum, digit| Some(sum * 8 + digit?))?
+        }
+    };
+    (value <= MOST_SIZE).then_some(value)
+}
+
+/// Old writers summed the bytes as signed.
+fn checksum_holds(header: &[u8; BLOCK]) -> bool {
+    let sum = |value: fn(&u8) -> i32| {
+        let total: i32 = header.iter().map(value).sum();
+        u64::try_from(total - header[148..156].iter().map(value).sum::<i32>() + 8 * i32::from(b' '))
+            .ok()
+    };
+    let stored = number(&header[148..156]);
+    stored.is_some()
+        && (stored == sum(|&byte| byte.into()) || stored == sum(|&byte| (byte as i8).into()))
+}
+
+/// Reads records of the form `LENGTH key=value\n`.
+fn pax<'a>(
+    mut body: &'a [u8],
+    name: &mut Option<&'a [u8]>,
+    size: &mut Option<u64>,
+) -> Result<(), &'static str> {
+    const MALFORMED: &str = "a PAX header is malformed";
+    let decimal = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
+    while body.first().is_some_and(|&byte| byte != 0) {
+        let space = memchr::memchr(b' ', body).ok_or(MALFORMED)?;
+        let len = decimal(&body[..space]).and_then(|len| len.try_into().ok()).ok_or(MALFORMED)?;
+        let record = body
+            .get(space + 1..len)
+            .and_then(|record| record.strip_suffix(b"\n"))
+            .ok_or(MALFORMED)?;
+        if let Some(path) = record.strip_prefix(b"path=") {
+            *name = Some(path).filter(|path| !path.is_empty());
+        } else if let Some(digits) = record.strip_prefix(b"size=") {
+            *size = Some(decimal(digits).filter(|&size| size <= MOST_SIZE).ok_or(MALFORMED)?);
+        } else if record.starts_with(b"GNU.sparse.") {
+            return Err(SPARSE);
+        }
+        body = &body[len..];
+    }
+    Ok(())
+}
+
+/// What a member's name makes of it.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Name<'a> {
+    /// The path up to the first dot of the base name, and the rest.
+    Field { key: &'a [u8], field: &'a [u8] },
+    /// A dot file, such as those that macOS leaves behind.
+    Hidden,
+    /// A name with no dot, or one like `__meta__`.
+    Other,
+}
+
+#[inline]
+pub(crate) fn split_name(name: &[u8]) -> Name<'_> {
+    let base = name.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let is_meta = || {
+        name.split(|&byte| byte == b'/')
+            .next()
+            .is_some_and(|top| top.len() >= 4 && top.ends_with(b"__"))
+    };
+    match name[base..].iter().position(|&byte| byte == b'.') {
+        Some(0) => Name::Hidden,
+        Some(_) if name.starts_with(b"__") && is_meta() => Name::Other,
+        Some(dot) => Name::Field { key: &name[..base + dot], field: &name[base + dot + 1..] },
+        None => Name::Other,
+    }
+}
+
+/// Appends a field's name, in lower case.
+pub(crate) fn push_field(field: &[u8], out: &mut String) {
+    match field.is_ascii() {
+        true => out.extend(field.iter().map(|byte| char::from(byte.to_ascii_lowercase()))),
+        false => out.push_str(&String::from_utf8_lossy(field).to_lowercase()),
+    }
+}

@@ -1,0 +1,94 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::sync::Once;
+
+use feedline::{Arrays, Batches, Config, Result, Shuffle, World};
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The order")]
+pub(crate) struct OrderFlags {
+    /// Rows of the global batch
+    #[arg(long, value_name = "N")]
+    pub(crate) batch: Option<usize>,
+    /// The seed [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<u64>,
+    /// full, window or none [default: full; window for compressed shards; none for .npz days]
+    #[arg(long, value_name = "KIND")]
+    pub(crate) shuffle: Option<Shuffle>,
+    /// Equal runs of rows, each owned by one rank [default: the batch's largest divisor up to 64]
+    #[arg(long, value_name = "N")]
+    pub(crate) lanes: Option<usize>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Ranks")]
+pub(crate) struct RankFlags {
+    /// This process's rank, from 0 [default: the launcher's, or else 0]
+    #[arg(long, value_name = "N", requires = "ranks")]
+    rank: Option<usize>,
+    /// The number of ranks [default: the launcher's, or else 1]
+    #[arg(long, value_name = "N")]
+    ranks: Option<usize>,
+}
+
+impl RankFlags {
+    pub(crate) fn world(&self) -> Result<World> {
+        match (self.rank, self.ranks) {
+            (Some(rank), Some(ranks)) => Ok(World::new(rank, ranks)),
+            (_, Some(ranks)) => Ok(World::new(World::from_env()?.rank(), ranks)),
+            (_, None) => World::from_env(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DataFlags {
+    /// Shards (files, a folder, a glob or a brace pattern), Criteo files, or a pipeline file
+    #[arg(required = true)]
+    data: Vec<PathBuf>,
+    /// train, val or test: a split of an Energon data set, or of Criteo days
+    #[arg(long, value_name = "NAME")]
+    split: Option<String>,
+    /// Take Criteo's categories modulo N; 0 or -1 for no modulus
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
+    max_ind_range: Option<i64>,
+    /// Warn of and skip samples that fail to decode; a damaged shard is still an error
+    #[arg(long)]
+    skip_errors: bool,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    #[command(flatten)]
+    order: OrderFlags,
+}
+
+impl DataFlags {
+    pub(crate) fn open(&self, adjust: impl FnOnce(Config) -> Config) -> Result<Batches<Arrays>> {
+        let mut config = Config::new(&self.data)?;
+        config = self.order.batch.into_iter().fold(config, Config::batch);
+        config = self.order.seed.into_iter().fold(config, Config::seed);
+        config = self.order.shuffle.into_iter().fold(config, Config::shuffle);
+        config = self.order.lanes.into_iter().fold(config, Config::lanes);
+        config = self.split.as_deref().into_iter().fold(config, Config::split);
+        config = self
+            .max_ind_range
+            .map(|range| range.max(0) as u64)
+            .into_iter()
+            .fold(config, Config::max_ind_range);
+        if self.skip_errors {
+            config = config.skip_errors();
+        }
+        let batches = adjust(config).on_progress(terminal::progress("opening")).open()?;
+
+        let (said, progress) = (Once::new(), terminal::progress("replaying"));
+        Ok(self.threads.into_iter().fold(batches, Batches::threads).on_replay(move |done, total| {
+            said.call_once(|| terminal::note("replaying from step 0, since what this pipeline delivers depends on all that came before"));
+            progress(done, total);
+        }))
+    }
+}

@@ -1,0 +1,47 @@
+//! `feedline locate`.
+
+use std::process::ExitCode;
+
+use feedline::{Config, Result, Sighting};
+
+use crate::flags::DataFlags;
+use crate::terminal;
+
+/// Say where a sample comes up
+///
+/// Give the data and the order's flags as for `run`. Rows are those of the global batch.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  feedline locate data/digits/train --batch 64 --key digits-00.tar/0292 --epochs 3
+  feedline locate pipeline.toml --key web:shard-003.tar/000417 --epochs 2 --json")]
+pub(crate) struct Args {
+    /// The sample's key, as `run --print` shows it
+    #[arg(long, value_name = "KEY")]
+    key: String,
+    /// Look in the first N epochs of the sample's source
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    epochs: u64,
+    /// Print a JSON line for each place
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    data: DataFlags,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let sightings = args.data.open(Config::without_decoding)?.locate(&args.key, args.epochs)?;
+    if sightings.is_empty() {
+        terminal::note(format_args!(
+            "{} is in the data, but is not delivered in {} epochs",
+            args.key, args.epochs
+        ));
+    }
+    for Sighting { place, id, .. } in sightings {
+        let (step, row, epoch) = (place.step, place.row, id.epoch);
+        terminal::print(match args.json {
+            true => format!(r#"{{"step": {step}, "row": {row}, "epoch": {epoch}}}"#),
+            false => format!("epoch {epoch}: step {step}, row {row}"),
+        })?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

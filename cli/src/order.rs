@@ -1,0 +1,49 @@
+//! `feedline order`.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use feedline::{Error, Layout, Order, Result, Shuffle};
+
+use crate::flags::{OrderFlags, RankFlags};
+use crate::terminal;
+
+/// Print the order alone: a line a step, with this rank's sample numbers
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  feedline order --samples 1000 --batch 8 --steps 5 --seed 7
+  feedline order --samples 10000000000000 --batch 16 --from-step 1000000000000 --steps 1000000000001")]
+pub(crate) struct Args {
+    /// The number of samples, up to 2^63
+    #[arg(long, value_name = "N")]
+    samples: u64,
+    /// Start at step N, counted from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    from_step: u64,
+    /// Stop before step N [default: never]
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    #[command(flatten)]
+    order: OrderFlags,
+    #[command(flatten)]
+    ranks: RankFlags,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let OrderFlags { batch, seed, shuffle, lanes } = args.order;
+    let layout = Layout::new(batch.ok_or_else(|| Error::new("--batch is needed"))?)?;
+    let layout = lanes.into_iter().try_fold(layout, Layout::with_lanes)?;
+    let order = Order::builder(args.samples, layout).seed(seed.unwrap_or(0));
+    let order = order.shuffle(shuffle.unwrap_or_default()).build()?;
+    let rows = args.ranks.world()?.rows(layout, order.shuffle() == Shuffle::Window)?.remove(0);
+
+    let (mut out, mut indices) = (BufWriter::new(io::stdout().lock()), vec![0; rows.len()]);
+    let printed = (args.from_step..args.steps.unwrap_or(u64::MAX)).try_for_each(|step| {
+        order.fill(step, rows.start, &mut indices);
+        write!(out, "{}", indices[0])?;
+        indices[1..].iter().try_for_each(|index| write!(out, " {index}"))?;
+        writeln!(out)
+    });
+    printed.and_then(|()| out.flush()).map_err(terminal::stdout_error)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,176 @@
+//! `feedline run`.
+
+use std::io;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use feedline::logs::Format;
+use feedline::monitor::{Monitor, ProfilePlan, Profiles, Schedule, TensorBoard, Terminal};
+use feedline::{Batches, Checkpoints, Description, Error, Remainder, Result, Run};
+
+use crate::flags::{DataFlags, RankFlags};
+use crate::terminal;
+
+/// Stream one rank's batches through the whole pipeline, and sum up the throughput
+///
+/// Without --steps, --epochs or --eval the run is endless.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  feedline run data/digits/train --batch 64 --epochs 1000
+  feedline run 'train/shard-{0000..0999}.tar' --batch 1024 --steps 5000 --save state --log logs
+  feedline run pipeline.toml --steps 9000 --resume state --save state --save-every 100
+  feedline run pipeline.toml --from-step 81250 --steps 81251 --print --dump spike")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    data: DataFlags,
+    #[command(flatten)]
+    ranks: RankFlags,
+    #[command(flatten)]
+    length: Length,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    watch: Watch,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Start and end")]
+struct Length {
+    /// Start at step N, counted from 0
+    #[arg(long, value_name = "N", conflicts_with = "resume")]
+    from_step: Option<u64>,
+    /// Go on from the newest complete checkpoint in DIR, on any world size
+    #[arg(long, value_name = "DIR")]
+    resume: Option<PathBuf>,
+    /// Stop before step N
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    /// End after N passes; filtered samples are masked
+    #[arg(long, value_name = "N")]
+    epochs: Option<u64>,
+    /// The last batch of --epochs: pad (and mask), drop, or short (one rank only) [default: pad]
+    #[arg(long, value_name = "KIND", requires = "epochs")]
+    remainder: Option<Remainder>,
+    /// One pass in storage order, padded, with nothing packed
+    #[arg(long, conflicts_with = "epochs")]
+    eval: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+struct Output {
+    /// Print a JSON line a step, with the keys and their checksums
+    #[arg(long)]
+    print: bool,
+    /// Write each batch's decoded arrays to DIR/step-000007.npz
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// Checkpoint in DIR at the end
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Also checkpoint at each multiple of N steps
+    #[arg(long, value_name = "N", requires = "save")]
+    save_every: Option<NonZeroU64>,
+    /// The complete checkpoints to keep [default: 3]
+    #[arg(long, value_name = "N", requires = "save")]
+    keep: Option<NonZeroUsize>,
+    /// Record what is delivered in DIR, for `analyze` and `audit`
+    #[arg(long, value_name = "DIR")]
+    log: Option<PathBuf>,
+    /// native, or energon for Energon's JSON lines [default: native]
+    #[arg(long, value_name = "KIND", requires = "log")]
+    log_format: Option<Format>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Progress and profiles")]
+struct Watch {
+    /// Print a progress line after every N steps
+    #[arg(long, value_name = "N")]
+    progress_every: Option<NonZeroU64>,
+    /// Write TensorBoard events to DIR
+    #[arg(long, value_name = "DIR")]
+    metrics: Option<PathBuf>,
+    /// Write a Chrome trace to DIR
+    #[arg(long, value_name = "DIR")]
+    profile: Option<PathBuf>,
+    /// Start the trace once N steps are finished [default: 10 after the start]
+    #[arg(long, value_name = "N", requires = "profile")]
+    profile_at: Option<u64>,
+}
+
+impl Watch {
+    fn monitor(self, run: &Description, printing: bool) -> Result<Option<Monitor>> {
+        if self.progress_every.is_none() && self.metrics.is_none() && self.profile.is_none() {
+            return Ok(None);
+        }
+        let mut monitor =
+            Monitor::builder().rank(run.world.rank() as u32, run.world.ranks() as u32);
+        monitor = monitor.first_step(run.start).total_steps(run.end);
+        if printing {
+            monitor = monitor.terminal(Terminal::plain(io::stderr()));
+        }
+        if let Some(steps) = self.progress_every {
+            monitor = monitor.progress(Schedule::new().every_steps(steps.get()));
+        }
+        if let Some(folder) = self.metrics {
+            monitor = monitor.writer(TensorBoard::new(folder));
+        }
+        if let Some(folder) = self.profile {
+            let plan = ProfilePlan::new()
+                .first_step(self.profile_at.unwrap_or(run.start.saturating_add(10)));
+            monitor = monitor.profiles(Profiles::new(folder).plan(plan));
+        }
+        monitor.build().map(Some)
+    }
+}
+
+pub(crate) fn run(Args { data, ranks, length, output, watch }: Args) -> Result<ExitCode> {
+    let world = ranks.world()?;
+    let mut batches = data.open(|config| {
+        let config = if output.print { config.checksums() } else { config };
+        if output.dump.is_some() { config } else { config.without_decoding() }
+    })?;
+    batches = length.from_step.into_iter().fold(batches, Batches::from_step);
+    batches = length.steps.into_iter().fold(batches, Batches::steps);
+    batches = length.epochs.into_iter().fold(batches, Batches::epochs);
+    batches = length.remainder.into_iter().fold(batches, Batches::remainder);
+    if length.eval {
+        batches = batches.eval();
+    }
+    let mut description = batches.describe(world.clone())?;
+    if let Some(folder) = &length.resume {
+        let state = Checkpoints::new(folder).latest()?.ok_or_else(|| {
+            Error::new(format!("{} holds no complete checkpoint", folder.display()))
+                .cure("one is complete when every rank of a run has saved the same step")
+        })?;
+        batches = batches.resume(state);
+        description =
+            batches.describe(world.clone()).map_err(|error| error.context(folder.display()))?;
+        terminal::note(format_args!("resuming at step {}", description.start));
+    }
+    if world.rank() == 0 && description.sources.iter().any(|source| source.name.is_some()) {
+        terminal::note(&description);
+    }
+
+    let mut run = Run::new(batches, world);
+    run = watch.monitor(&description, output.print)?.into_iter().fold(run, Run::monitor);
+    run = output.dump.into_iter().fold(run, Run::dump);
+    if output.print {
+        run = run.print(io::stdout().lock());
+    }
+    if let Some(folder) = output.log {
+        run = run.log(folder, output.log_format.unwrap_or_default());
+    }
+    if let Some(folder) = output.save {
+        let checkpoints = output
+            .keep
+            .map(NonZeroUsize::get)
+            .into_iter()
+            .fold(Checkpoints::new(folder), Checkpoints::keep);
+        run = run.save(checkpoints, output.save_every);
+    }
+    terminal::note(run.finish()?);
+    Ok(ExitCode::SUCCESS)
+}
