@@ -68,9 +68,9 @@ impl Recorder {
             }
         };
         fs::create_dir_all(dir).map_err(|error| Error::at(dir.display(), error))?;
-        let mut attempt = 0u64;
+        let (rank, mut attempt) = (run.writer().rank, 0u64);
         let (path, file) = loop {
-            let path = dir.join(format!("{}-{attempt:04}.{extension}", run.file_stem()));
+            let path = dir.join(format!("rank-{rank:05}-{attempt:04}.{extension}"));
             match File::create_new(&path) {
                 Ok(file) => break (path, file),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
@@ -99,7 +99,7 @@ impl Recorder {
     ) -> Result<()> {
         match &mut self.encoder {
             Encoder::Native(encoder) => encoder.step(step, samples, &mut self.buffer),
-            Encoder::Energon(encoder) => encoder.step(step, keys, &mut self.buffer),
+            Encoder::Energon(encoder) => encoder.step(step, samples, keys, &mut self.buffer),
         }
         .map_err(|error| error.context(self.path.display()))?;
         if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }

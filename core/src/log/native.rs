@@ -5,21 +5,23 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_RECORD_BYTES, MAX_STEP_SAMPLES, Run};
+use super::{KeyList, MAX_RECORD_BYTES, MAX_STEP_SAMPLES, Run};
 use crate::{Error, Result, SampleId};
 
 pub(super) const MAGIC: &[u8; 7] = b"FEEDLOG";
 pub(super) const VERSION: u8 = 1;
 /// A frame starts with its payload's length, that length inverted, and the payload's CRC-32.
-pub(super) const FRAME_HEAD: usize = 12;
+const FRAME_HEAD: usize = 12;
 /// The word before a new source and epoch. Other odd words are runs, and even ones are indices.
 const SWITCH: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
-enum Frame<R, W> {
+pub(super) enum Frame<R, W> {
     Run(R),
     Step { step: u64, words: W },
 }
+
+type OwnedFrame = Frame<Run, Vec<u64>>;
 
 /// Turns a run and its steps into the bytes of a native log.
 #[derive(Debug)]
@@ -38,28 +40,60 @@ impl NativeEncoder {
 
     /// Appends to `out` the samples that were delivered at `step`.
     pub fn step(&mut self, step: u64, samples: &[SampleId], out: &mut Vec<u8>) -> Result<()> {
-        if samples.len() > MAX_STEP_SAMPLES {
-            return Err(too_many_samples());
-        }
-        self.words.clear();
-        let (mut pass, mut rest) = ((0, 0), samples);
-        while let [first, others @ ..] = rest {
-            if first.index >> 63 != 0 {
-                return Err(Error::new(format!("sample {} is beyond 2^63", first.index)));
-            }
-            if (first.source, first.epoch) != pass {
-                pass = (first.source, first.epoch);
-                self.words.extend([SWITCH, first.source.into(), first.epoch]);
-            }
-            self.words.push(first.index << 1);
-            let run = run_after(*first, others);
-            if run > 0 {
-                self.words.push((run as u64) << 1 | 1);
-            }
-            rest = &others[run..];
-        }
+        to_words(samples, &mut self.words)?;
         push_frame(&Frame::Step { step, words: &self.words }, out)
     }
+}
+
+pub(super) fn to_words(samples: &[SampleId], words: &mut Vec<u64>) -> Result<()> {
+    if samples.len() > MAX_STEP_SAMPLES {
+        return Err(too_many_samples());
+    }
+    words.clear();
+    let (mut pass, mut rest) = ((0, 0), samples);
+    while let [first, others @ ..] = rest {
+        if first.index >> 63 != 0 {
+            return Err(Error::new(format!("sample {} is beyond 2^63", first.index)));
+        }
+        if (first.source, first.epoch) != pass {
+            pass = (first.source, first.epoch);
+            words.extend([SWITCH, first.source.into(), first.epoch]);
+        }
+        words.push(first.index << 1);
+        let run = run_after(*first, others);
+        if run > 0 {
+            words.push((run as u64) << 1 | 1);
+        }
+        rest = &others[run..];
+    }
+    Ok(())
+}
+
+/// Replaces `keys` with the samples that `words` stand for.
+pub(super) fn from_words(words: &[u64], keys: &mut KeyList) -> Result<()> {
+    let malformed = || Error::new("the list of samples is malformed");
+    keys.clear();
+    let (mut source, mut epoch, mut next) = (0, 0, None);
+    let mut words = words.iter().copied();
+    while let Some(word) = words.next() {
+        if word == SWITCH {
+            source = words.next().and_then(|word| word.try_into().ok()).ok_or_else(malformed)?;
+            epoch = words.next().ok_or_else(malformed)?;
+            next = None;
+            continue;
+        }
+        let (first, count) =
+            if word & 1 == 0 { (word >> 1, 1) } else { (next.ok_or_else(malformed)?, word >> 1) };
+        if count > (MAX_STEP_SAMPLES - keys.len()) as u64 {
+            return Err(too_many_samples());
+        }
+        if first + count > 1 << 63 {
+            return Err(malformed());
+        }
+        (first..first + count).for_each(|index| keys.push_id(SampleId { source, epoch, index }));
+        next = Some(first + count);
+    }
+    Ok(())
 }
 
 /// How many of `others` follow `first` in storage order.
@@ -98,6 +132,23 @@ fn push_frame(frame: &Frame<&Run, &[u64]>, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-fn too_many_samples() -> Error {
+/// The frame at the start of `bytes` and its size, or `None` if only a part of it is there.
+pub(super) fn read_frame(bytes: &[u8]) -> Result<Option<(OwnedFrame, usize)>> {
+    let Some((head, rest)) = bytes.split_first_chunk::<FRAME_HEAD>() else { return Ok(None) };
+    let [length, inverse, crc] = [0, 1, 2].map(|at| u32::from_le_bytes(head.as_chunks().0[at]));
+    if length != !inverse || length as usize > MAX_RECORD_BYTES {
+        return Err(Error::new("the frame's length is damaged"));
+    }
+    let Some(payload) = rest.get(..length as usize) else { return Ok(None) };
+    if crc32fast::hash(payload) != crc {
+        return Err(Error::new("the frame does not match its checksum"));
+    }
+    match postcard::take_from_bytes(payload) {
+        Ok((frame, [])) => Ok(Some((frame, FRAME_HEAD + payload.len()))),
+        _ => Err(Error::new("the frame is malformed")),
+    }
+}
+
+pub(super) fn too_many_samples() -> Error {
     Error::new(format!("a step has more than {MAX_STEP_SAMPLES} samples on one rank"))
 }

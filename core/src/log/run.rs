@@ -108,9 +108,27 @@ impl Run {
         self
     }
 
-    /// The stem of the log's file name, which sorts by rank.
-    pub fn file_stem(&self) -> String {
-        format!("rank-{:05}", self.rank)
+    /// Which process wrote the log, and from which step.
+    pub fn writer(&self) -> Writer {
+        let mut rows = self.rows.clone();
+        if rows.is_empty() {
+            let edge =
+                |rank: u128| (rank * u128::from(self.batch) / u128::from(self.ranks.max(1))) as u64;
+            rows.push(edge(self.rank.into())..edge(u128::from(self.rank) + 1));
+        }
+        let Self { rank, ranks, batch, first_step, .. } = *self;
+        Writer { rank, ranks, batch, rows, first_step }
+    }
+
+    /// Whether the run trains rather than evaluates.
+    pub fn is_training(&self) -> bool {
+        self.training
+    }
+
+    /// A line that is the same for all the logs of one order, and differs between orders.
+    pub fn describe(&self) -> String {
+        let Self { batch, seed, shuffle, fingerprint, .. } = self;
+        format!("feedline {fingerprint:016x}, batch {batch}, seed {seed}, shuffle {shuffle}")
     }
 
     /// How findings name the sample at `index` of the source numbered `source`.
@@ -127,6 +145,22 @@ impl Run {
         }
         format!("{}{colon}sample {index}", source.name)
     }
+}
+
+/// A process's place in a [`Run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Writer {
+    /// Its rank.
+    pub rank: u32,
+    /// The world size.
+    pub ranks: u32,
+    /// The rows of the global batch.
+    pub batch: u64,
+    /// The rows that it takes.
+    pub rows: Vec<Range<u64>>,
+    /// The step that it began at.
+    pub first_step: u64,
 }
 
 /// One source of a [`Run`].

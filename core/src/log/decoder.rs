@@ -1,0 +1,209 @@
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::mem;
+
+use super::line::Line;
+use super::native::{Frame, MAGIC, VERSION, from_words, read_frame};
+use super::{Batch, Event, KeyList, MAX_RECORD_BYTES, Origin};
+use crate::{Error, Result};
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+const EXAMPLE: &str =
+    r#"a line of the plain log looks like {"rank": 0, "step": 12, "keys": ["a", "b"]}"#;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Unknown,
+    Native,
+    /// Lines, none of which has been understood yet.
+    Text,
+    Plain,
+    Energon,
+}
+
+/// Turns the bytes of one log, of any of the three kinds, into [`Event`]s.
+///
+/// The events are the same however the bytes are cut. Errors name the file and the line or byte.
+#[derive(Debug)]
+pub struct Decoder {
+    name: String,
+    kind: Kind,
+    /// The start of a line or a frame whose end has not come.
+    waiting: Vec<u8>,
+    /// The lines, or in a native log the bytes, that are done with.
+    done: u64,
+    /// The rank of the feedline process that began the log.
+    writer: Option<u32>,
+    keys: KeyList,
+}
+
+impl Decoder {
+    /// A decoder for the file that messages will call `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        let (name, keys) = (name.into(), KeyList::new());
+        Self { name, kind: Kind::Unknown, waiting: Vec::new(), done: 0, writer: None, keys }
+    }
+
+    /// Reads the next `bytes`, and hands each event that they complete to `visit`.
+    pub fn feed(
+        &mut self,
+        bytes: &[u8],
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        match self.kind {
+            Kind::Unknown => self.sniff(bytes, visit),
+            Kind::Native => self.frames(bytes, visit),
+            _ => self.lines(bytes, visit),
+        }
+    }
+
+    /// Ends the log. A torn last line or frame becomes an [`Event::Warning`].
+    pub fn finish(mut self, visit: &mut impl FnMut(Event<'_>) -> Result<()>) -> Result<()> {
+        let rest = mem::take(&mut self.waiting);
+        match self.kind {
+            _ if rest.is_empty() => Ok(()),
+            Kind::Native | Kind::Unknown => {
+                let place = self.frame_place();
+                visit(Event::Warning(format!("{place}: the last frame is torn, and is dropped")))
+            }
+            _ => self.line(&rest, true, visit),
+        }
+    }
+
+    fn sniff(
+        &mut self,
+        bytes: &[u8],
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut start = mem::take(&mut self.waiting);
+        start.extend_from_slice(bytes);
+        match start.strip_prefix(MAGIC) {
+            Some([VERSION, frames @ ..]) => {
+                (self.kind, self.done) = (Kind::Native, MAGIC.len() as u64 + 1);
+                self.frames(frames, visit)
+            }
+            Some([version, ..]) => Err(Error::new(format!(
+                "{}: the log has format version {version}, and this feedline reads {VERSION}",
+                self.name
+            ))
+            .cure("use a newer feedline")),
+            _ if MAGIC.starts_with(&start) => {
+                self.waiting = start;
+                Ok(())
+            }
+            _ => {
+                self.kind = Kind::Text;
+                self.lines(&start, visit)
+            }
+        }
+    }
+
+    fn frame_place(&self) -> String {
+        format!("{}, byte {}", self.name, self.done)
+    }
+
+    fn frames(
+        &mut self,
+        bytes: &[u8],
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.waiting.extend_from_slice(bytes);
+        let mut at = 0;
+        while let Some((frame, size)) =
+            read_frame(&self.waiting[at..]).map_err(|error| error.context(self.frame_place()))?
+        {
+            match frame {
+                Frame::Run(run) => {
+                    self.writer = Some(run.rank);
+                    visit(Event::Run(run))?;
+                }
+                Frame::Step { step, words } => {
+                    let rank = from_words(&words, &mut self.keys)
+                        .and_then(|()| self.writer.ok_or_else(|| Error::new("no run has begun")))
+                        .map_err(|error| error.context(self.frame_place()))?;
+                    let (origin, keys) = (Origin::Feedline, &self.keys);
+                    visit(Event::Batch(Batch { origin, rank, step, keys }))?;
+                }
+            }
+            at += size;
+            self.done += size as u64;
+        }
+        self.waiting.drain(..at);
+        Ok(())
+    }
+
+    fn lines(
+        &mut self,
+        mut bytes: &[u8],
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let end = memchr::memchr(b'\n', bytes);
+            let piece = &bytes[..end.unwrap_or(bytes.len())];
+            if self.waiting.len() + piece.len() > MAX_RECORD_BYTES {
+                let (name, line, limit) = (&self.name, self.done + 1, MAX_RECORD_BYTES >> 20);
+                return Err(Error::new(format!("{name}:{line}: the line is over {limit} MiB")));
+            }
+            let Some(end) = end else {
+                self.waiting.extend_from_slice(piece);
+                return Ok(());
+            };
+            if self.waiting.is_empty() {
+                self.line(piece, false, visit)?;
+            } else {
+                let mut whole = mem::take(&mut self.waiting);
+                whole.extend_from_slice(piece);
+                self.line(&whole, false, visit)?;
+            }
+            bytes = &bytes[end + 1..];
+        }
+    }
+
+    fn line(
+        &mut self,
+        bytes: &[u8],
+        unended: bool,
+        visit: &mut impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.done += 1;
+        // Joined files have a mark at the start of each part.
+        let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes).trim_ascii();
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let line = match Line::parse(bytes, &mut self.keys) {
+            Ok(line) => line,
+            Err(error) => return visit(self.damaged(bytes, unended, error)?),
+        };
+        self.kind = if line.is_energon() { Kind::Energon } else { Kind::Plain };
+        match line.event(&mut self.keys, self.writer.is_some()) {
+            Ok(Some(Event::Run(run))) => {
+                self.writer = Some(run.rank);
+                visit(Event::Run(run))
+            }
+            Ok(event) => event.map_or(Ok(()), visit),
+            Err(error) => Err(self.at_line(error)),
+        }
+    }
+
+    /// The warning for a line that a stopped or a second writer tore, or else the error.
+    fn damaged(&self, bytes: &[u8], unended: bool, error: Error) -> Result<Event<'static>> {
+        let (opens, closes) = (bytes.starts_with(b"{"), bytes.ends_with(b"}"));
+        let what = if unended && opens && !bytes.ends_with(b"]}") {
+            "the last line is torn"
+        } else if self.kind == Kind::Energon && !opens && closes {
+            "another writer overwrote the start of the line"
+        } else if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            return Err(self.at_line(Error::new("the file is UTF-16")).cure("save it as UTF-8"));
+        } else {
+            return Err(self.at_line(error));
+        };
+        Ok(Event::Warning(format!("{}:{}: {what}, and it is dropped", self.name, self.done)))
+    }
+
+    fn at_line(&self, error: Error) -> Error {
+        let error = error.context(format_args!("{}:{}", self.name, self.done));
+        if self.kind == Kind::Energon { error } else { error.cure(EXAMPLE) }
+    }
+}

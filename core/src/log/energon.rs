@@ -1,0 +1,53 @@
+//! The nested configuration on the first line of an Energon loader.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::EnergonLoader;
+
+/// Only these fields are kept: a real configuration lists every shard and slice.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Config {
+    #[serde(rename = "type")]
+    kind: String,
+    size: Option<u64>,
+    map_fn_config: Option<Factory>,
+    dataset: Option<Box<Config>>,
+    dataset_weights: Vec<(Config, IgnoredAny)>,
+    datasets: Vec<Config>,
+}
+
+#[derive(Deserialize)]
+struct Factory {
+    training: Option<bool>,
+    #[serde(rename = "_path")]
+    path: Option<String>,
+    #[serde(rename = "path")]
+    path_in_version_5: Option<String>,
+}
+
+impl Config {
+    pub(super) fn describe(self, loader: &mut EnergonLoader) {
+        if self.kind == "ShuffleBufferDataset" {
+            loader.buffer = loader.buffer.saturating_add(self.size.unwrap_or(0));
+        }
+        if let Some(factory) = self.map_fn_config.filter(|factory| factory.training.is_some()) {
+            if loader.datasets == 0 {
+                loader.training = factory.training;
+                loader.path = factory.path.or(factory.path_in_version_5).unwrap_or_default();
+            }
+            loader.datasets += 1;
+        }
+        let blended = self.dataset_weights.into_iter().map(|(config, _)| config);
+        for inner in
+            self.dataset.map(|inner| *inner).into_iter().chain(blended).chain(self.datasets)
+        {
+            inner.describe(loader);
+        }
+    }
+}

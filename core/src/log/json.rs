@@ -1,0 +1,155 @@
+//! Walks the members of a one-line JSON object.
+//!
+//! Nearly all of a log is short strings and whole numbers, which are cut out of the line here.
+//! Anything else goes to serde_json. It cannot take whole lines, since Python writes a bare `NaN`
+//! for a loss that has blown up, which is just when people look at their data.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::string::String;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::{Error, Result};
+
+pub(super) struct Json<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Json<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The next byte that is not a space.
+    #[inline]
+    pub(super) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b' ' | b'\t' | b'\r') => self.at += 1,
+                other => return other.copied(),
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[cold]
+    pub(super) fn expected(&self, what: &str) -> Error {
+        Error::new(format!("expected {what} at column {}", self.at + 1))
+    }
+
+    /// Calls `item` at each element between the two `brackets`.
+    #[inline]
+    pub(super) fn each(
+        &mut self,
+        brackets: &[u8; 2],
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if !self.take(brackets[0]) {
+            return Err(self.expected(&format!("`{}`", brackets[0] as char)));
+        }
+        if self.take(brackets[1]) {
+            return Ok(());
+        }
+        loop {
+            item(self)?;
+            if !self.take(b',') {
+                let closed = self.take(brackets[1]).then_some(());
+                return closed
+                    .ok_or_else(|| self.expected(&format!("`,` or `{}`", brackets[1] as char)));
+            }
+        }
+    }
+
+    /// A member's name, and the colon after it.
+    #[inline]
+    pub(super) fn name(&mut self) -> Result<Cow<'a, str>> {
+        let name = self.string()?;
+        if self.take(b':') { Ok(name) } else { Err(self.expected("`:`")) }
+    }
+
+    #[inline]
+    pub(super) fn string(&mut self) -> Result<Cow<'a, str>> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a string in double quotes"));
+        }
+        let start = self.at + 1;
+        let end = start + plain_run(&self.text.as_bytes()[start..]);
+        if self.text.as_bytes().get(end) != Some(&b'"') {
+            return self.value::<String>().map(Cow::Owned);
+        }
+        self.at = end + 1;
+        Ok(Cow::Borrowed(&self.text[start..end]))
+    }
+
+    /// The text of the next value, if it is a whole number.
+    #[inline]
+    pub(super) fn integer(&mut self) -> Option<&'a str> {
+        let sign = usize::from(self.peek() == Some(b'-'));
+        let rest = &self.text.as_bytes()[self.at + sign..];
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        if digits == 0 || matches!(rest.get(digits), Some(b'.' | b'e' | b'E')) {
+            return None;
+        }
+        let start = self.at;
+        self.at += sign + digits;
+        Some(&self.text[start..self.at])
+    }
+
+    /// Passes `word` if it comes next.
+    pub(super) fn word(&mut self, word: &str) -> bool {
+        self.peek();
+        let found = self.text[self.at..].starts_with(word);
+        self.at += if found { word.len() } else { 0 };
+        found
+    }
+
+    /// Passes the next value, whatever it is, and gives its text.
+    pub(super) fn skip(&mut self) -> Result<&'a str> {
+        let quoted = self.peek() == Some(b'"');
+        let start = self.at;
+        if quoted {
+            self.string()?;
+        } else if self.integer().is_none()
+            && !["null", "NaN", "Infinity", "-Infinity"].iter().any(|word| self.word(word))
+        {
+            self.value::<IgnoredAny>()?;
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    #[cold]
+    fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
+        let mut values = serde_json::Deserializer::from_str(&self.text[self.at..]).into_iter();
+        let value =
+            values.next().and_then(Result::ok).ok_or_else(|| self.expected("a JSON value"))?;
+        self.at += values.byte_offset();
+        Ok(value)
+    }
+}
+
+/// How many bytes come before a quote or a backslash, or all of them.
+#[inline]
+fn plain_run(bytes: &[u8]) -> usize {
+    // Keys are too short to repay a call of memchr, so eight bytes are searched at a time.
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (place, word) in words.iter().enumerate() {
+        let [quotes, slashes] = [b'"', b'\\'].map(|byte| {
+            let zeros = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            zeros.wrapping_sub(ONES) & !zeros & (ONES << 7)
+        });
+        if quotes | slashes != 0 {
+            return place * 8 + (quotes | slashes).trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count()
+}
