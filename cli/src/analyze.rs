@@ -1,12 +1,147 @@
-//! `feedline analyze`.
+//! `feedline analyze`, and the flags that pick a loader, which `audit` shares.
 
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use feedline_core::{Error, Result};
+use feedline_logs::{Drawing, Loader, Log, Reader};
+use serde_json::json;
+
+use crate::terminal;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Logs {
+    /// Log files, or folders of them: feedline's, Energon's or plain, gzipped or not
+    #[arg(required = true, value_name = "LOG")]
+    paths: Vec<PathBuf>,
+    /// The loader to read, where the logs hold several
+    #[arg(long, value_name = "ID", conflicts_with = "force_loading_order")]
+    loader: Option<u64>,
+    /// The kinds of loader to pick from: train, val or train,val
+    #[arg(long, value_name = "KINDS", default_value = "train")]
+    include_modality: String,
+    /// Take the order in which Energon's workers read from disk, in place of batches
+    #[arg(long)]
+    force_loading_order: bool,
+}
 
-pub(crate) fn run(_: Args) -> Result<ExitCode> {
-    Err(Error::new("`analyze` is not built yet"))
+impl Logs {
+    pub(crate) fn read(&self) -> Result<Log> {
+        let bar = terminal::progress_bar("reading logs");
+        let mut reader = Reader::new(&self.paths)
+            .modalities(self.include_modality.split(',').map(str::trim))
+            .loader(self.loader)
+            .loading_order(self.force_loading_order)
+            .progress(|done, total| {
+                bar.set_length(total);
+                bar.set_position(done);
+            });
+        if io::stdin().is_terminal() {
+            reader = reader.choose(|loaders| bar.suspend(|| ask(loaders)));
+        }
+        let log = reader.read();
+        bar.finish_and_clear();
+        let log = log?;
+        log.warnings()
+            .iter()
+            .for_each(|warning| terminal::note(format_args!("warning: {warning}")));
+        if log.loaders().len() > 1 {
+            terminal::note(format_args!(
+                "Of {} loaders, reading {}",
+                log.loaders().len(),
+                log.loader()
+            ));
+        }
+        Ok(log)
+    }
+}
+
+fn ask(loaders: &[&Loader]) -> Result<u64> {
+    terminal::note("Several loaders fit:");
+    loaders.iter().for_each(|loader| terminal::note(format_args!("  {loader}")));
+    loop {
+        let _ = write!(io::stderr(), "Which id? ");
+        let answer =
+            io::stdin().lines().next().ok_or_else(|| Error::new("no loader was picked"))?;
+        let id = answer.map_err(|error| Error::at("standard input", error))?.trim().parse().ok();
+        if let Some(loader) = loaders.iter().find(|loader| Some(loader.id()) == id) {
+            return Ok(loader.id());
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Rows {
+    /// As Energon draws it: a first epoch is always a diagonal
+    FirstSight,
+    /// By place in storage, so that a first epoch shows its shuffle
+    Storage,
+}
+
+/// Draws which samples came at which steps, as Energon's analyze-debug does
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  feedline analyze logs/
+  feedline analyze logs/ --rows storage --heatmap-path shuffle.png
+  feedline analyze logs/ --include-modality val --skip 100 --json")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    logs: Logs,
+    /// Where to write the PNG
+    #[arg(long, value_name = "FILE", default_value = "heatmap.png")]
+    heatmap_path: PathBuf,
+    /// The most pixels across
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    heatmap_steps: u64,
+    /// The most pixels down
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    heatmap_samples: u64,
+    /// How much to brighten the picture
+    #[arg(long, value_name = "X", default_value_t = 10.0)]
+    heatmap_gain: f32,
+    /// Leave out the steps before this one
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip: u64,
+    /// Draw every rank in white
+    #[arg(long)]
+    no_colors: bool,
+    /// The order of the rows
+    #[arg(long, value_enum, default_value = "first-sight")]
+    rows: Rows,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let drawing = Drawing::new()
+        .size(args.heatmap_steps, args.heatmap_samples)?
+        .gain(args.heatmap_gain)
+        .skip(args.skip)
+        .colors(!args.no_colors)
+        .storage_rows(args.rows == Rows::Storage);
+    let log = args.logs.read()?;
+    log.notes().iter().for_each(|note| terminal::note(format_args!("note: {note}")));
+    let picture = log.draw(&drawing)?;
+    picture.save(&args.heatmap_path)?;
+    let (keys, steps, path) = (picture.unique_keys(), picture.steps(), args.heatmap_path.display());
+    let ((width, height), (across, down)) = (picture.size(), picture.scale());
+    if args.json {
+        terminal::print(json!({
+            "unique_keys": keys,
+            "steps": steps,
+            "loader": log.loader().id(),
+            "heatmap": path.to_string(),
+            "steps_per_pixel": across,
+            "samples_per_pixel": down,
+        }))?;
+    } else {
+        terminal::print(format_args!(
+            "{keys} unique keys in {steps} steps, from loader {}\n\
+             {path}: {width} x {height} pixels of {across} x {down} (steps x samples)",
+            log.loader()
+        ))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

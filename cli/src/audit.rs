@@ -1,12 +1,46 @@
 //! `feedline audit`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use feedline_core::{Error, Result};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use crate::analyze::Logs;
+use crate::terminal;
 
-pub(crate) fn run(_: Args) -> Result<ExitCode> {
-    Err(Error::new("`audit` is not built yet"))
+/// Says what is wrong with any loader's order, and how to cure it
+#[derive(clap::Args)]
+#[command(after_help = r#"Exits with 1 if it finds an error. Any loader can write the plain log:
+  {"rank": 0, "step": 12, "keys": ["a", "b"]}
+
+Examples:
+  feedline audit logs/
+  feedline audit logs/ --samples 1281167 --report audit.html
+  feedline audit rank*.jsonl.gz --json"#)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    logs: Logs,
+    /// The size of the data set, to find missing samples. feedline's own logs hold it
+    #[arg(long, value_name = "N")]
+    samples: Option<u64>,
+    /// Also write a page with the findings and a heatmap
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let log = args.logs.read()?;
+    let verdict = log.audit(args.samples)?;
+    if let Some(path) = &args.report {
+        log.report(&verdict, path)?;
+    }
+    if args.json {
+        terminal::print(serde_json::to_string(&verdict).map_err(Error::other)?)?;
+    } else {
+        terminal::print(&verdict)?;
+    }
+    Ok(ExitCode::from(u8::from(verdict.has_errors())))
 }

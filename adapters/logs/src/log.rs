@@ -1,0 +1,84 @@
+use feedline_core::Result;
+use feedline_core::audit::{Audit, Census, Delivery, Verdict};
+use feedline_core::log::{Key, Keys};
+
+use crate::loaders::Loader;
+use crate::replay::{View, replay};
+use crate::scan::Scanned;
+use crate::spool::{Record, Spool};
+use crate::timeline::Timeline;
+
+/// What one loader delivered, as a [`Reader`](crate::Reader) found it.
+#[derive(Debug)]
+pub struct Log {
+    pub(crate) keys: Keys,
+    pub(crate) timeline: Timeline,
+    spool: Spool,
+    loaders: Vec<Loader>,
+    loader: Loader,
+    warnings: Vec<String>,
+}
+
+impl Log {
+    pub(crate) fn new(
+        files: Vec<Scanned>,
+        keys: Keys,
+        spool: Spool,
+        mut timeline: Timeline,
+        loaders: Vec<Loader>,
+        loader: Loader,
+        notes: Vec<String>,
+    ) -> Self {
+        timeline.notes.splice(..0, notes);
+        let warnings = files.into_iter().flat_map(|file| file.warnings).collect();
+        Self { keys, timeline, spool, loaders, loader, warnings }
+    }
+
+    /// The loader that was picked.
+    pub fn loader(&self) -> &Loader {
+        &self.loader
+    }
+
+    /// Every loader in the files.
+    pub fn loaders(&self) -> &[Loader] {
+        &self.loaders
+    }
+
+    /// The torn lines and frames that were dropped, each with its file and place.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// How the files were read, where that took a guess. A [`Verdict`] has these too.
+    pub fn notes(&self) -> &[String] {
+        &self.timeline.notes
+    }
+
+    /// Judges the order. `samples` is the size of the data set, which feedline's own logs hold.
+    pub fn audit(&self, samples: Option<u64>) -> Result<Verdict> {
+        let mut facts = self.timeline.facts.clone();
+        facts.samples = samples;
+        // Before version 7, Energon's keys start with their shard.
+        facts.shared_keys &= !matches!(self.keys.get(0), Key::Text(key) if key.contains(".tar/"));
+        let mut census = Census::new();
+        let twice = self.replay(View::Trained, |rank, batch| census.add(delivery(rank, batch)))?;
+        let mut audit = Audit::new(census, facts);
+        self.replay(View::Trained, |rank, batch| audit.add(delivery(rank, batch)))?;
+        let mut verdict = audit.finish(&self.keys);
+        let twice = (twice > 0).then(|| {
+            format!(
+                "{twice} batches were redone after a restart or were a replica's, and count once."
+            )
+        });
+        verdict.notes.splice(..0, self.notes().iter().cloned().chain(twice));
+        Ok(verdict)
+    }
+
+    pub(crate) fn replay(&self, view: View, visit: impl FnMut(u32, Record<'_>)) -> Result<u64> {
+        replay(&self.timeline.spans, &self.spool, view, visit)
+    }
+}
+
+fn delivery(rank: u32, batch: Record<'_>) -> Delivery<'_> {
+    Delivery::new(batch.step, rank, batch.keys).epochs(batch.epochs)
+}

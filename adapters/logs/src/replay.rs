@@ -1,0 +1,102 @@
+//! Merges the spans of a timeline in order of step, and within a step in order of rank.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use feedline_core::Result;
+
+use crate::spool::{Record, Spool};
+use crate::timeline::Span;
+
+/// Which history to go through.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum View {
+    /// Every batch, at its step in the picture.
+    Drawn,
+    /// What the model learnt from: no steps that were redone, and no replicas.
+    Trained,
+}
+
+#[derive(Default)]
+struct Cursor {
+    next_chunk: usize,
+    words: Vec<u32>,
+    at: usize,
+}
+
+impl Cursor {
+    fn peek(&mut self, span: &Span, spool: &Spool) -> Result<Option<Record<'_>>> {
+        if self.at == self.words.len() {
+            let Some(&chunk) = span.chunks.get(self.next_chunk) else {
+                (self.words, self.at) = (Vec::new(), 0);
+                return Ok(None);
+            };
+            spool.read(chunk, &mut self.words)?;
+            (self.next_chunk, self.at) = (self.next_chunk + 1, 0);
+        }
+        Ok(Record::read(&self.words[self.at..]))
+    }
+}
+
+/// Hands each batch to `visit` with its rank. Gives the number of batches left out of the view.
+pub(crate) fn replay(
+    spans: &[Span],
+    spool: &Spool,
+    view: View,
+    mut visit: impl FnMut(u32, Record<'_>),
+) -> Result<u64> {
+    let start = |span: &Span| if view == View::Drawn { span.drawn_at } else { span.start };
+    let mut cursors: Vec<Cursor> = spans.iter().map(|_| Cursor::default()).collect();
+    let mut queue: BinaryHeap<_> = spans.iter().map(start).zip(0usize..).map(Reverse).collect();
+    let (mut due, mut left_out) = (Vec::new(), 0);
+    while let Some(&Reverse((step, _))) = queue.peek() {
+        due.clear();
+        while let Some(&Reverse((next, place))) = queue.peek()
+            && next == step
+        {
+            queue.pop();
+            due.push((place, view == View::Drawn || step < spans[place].redone_from));
+        }
+        if view == View::Trained && spans[0].writer.is_some() {
+            keep_each_row_once(spans, &mut due);
+        }
+        for &(place, kept) in &due {
+            let (span, cursor) = (&spans[place], &mut cursors[place]);
+            while let Some(record) = cursor.peek(span, spool)? {
+                let at = start(span).saturating_add(record.step - span.logged[0]);
+                if at != step {
+                    queue.push(Reverse((at, place)));
+                    break;
+                }
+                if kept {
+                    visit(span.rank, Record { step, ..record });
+                }
+                left_out += u64::from(!kept);
+                cursor.at += record.words();
+            }
+        }
+    }
+    Ok(left_out)
+}
+
+/// Of feedline processes that took the same rows of a step, keeps the one that began last.
+fn keep_each_row_once(spans: &[Span], due: &mut [(usize, bool)]) {
+    let writer = |place: usize| spans[place].writer.as_ref();
+    due.sort_by_key(|&(place, _)| {
+        Reverse(writer(place).map(|writer| (writer.first_step, writer.ranks)))
+    });
+    let mut taken = BTreeMap::new();
+    for (place, kept) in due.iter_mut() {
+        let rows = || {
+            writer(*place)
+                .into_iter()
+                .flat_map(|writer| &writer.rows)
+                .filter(|rows| !rows.is_empty())
+        };
+        *kept = rows().all(|rows| {
+            taken.range(..rows.end).next_back().is_none_or(|(_, &end)| end <= rows.start)
+        });
+        taken.extend(rows().filter(|_| *kept).map(|rows| (rows.start, rows.end)));
+    }
+    due.sort_unstable();
+}
