@@ -2,13 +2,15 @@
 
 use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, Words};
 use crate::math::{Modulus, ln_1p};
-use crate::simd::{GROUP, Isa, prefetch};
+use crate::simd::{Columns, GROUP, Isa, TILE, prefetch};
 
 /// What a padding row holds. Every transform leaves it zero.
 pub(crate) static PADDING: Words = [0; FIELDS];
 
 /// How many rows ahead of the one being worked on memory is asked for.
-const AHEAD: usize = 2 * GROUP;
+const AHEAD: usize = 48;
+/// The dense features of a row, rounded up to whole registers.
+const LANES: usize = 16;
 
 /// What is still to be done to stored rows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +33,65 @@ pub(crate) struct Batch<'a, C> {
     pub(crate) sparse: &'a mut [C],
 }
 
+/// Some rows on their way to a batch, in the first-level cache. With it each of the 26 columns is
+/// written several cache lines at a time, where single lines would evict each other.
+#[repr(C, align(64))]
+struct Tile {
+    columns: Columns,
+    labels: [f32; TILE],
+    /// Each lane's counts so far, joined by `|`.
+    signs: [i32; LANES],
+    dense: [i32; TILE * DENSE + LANES],
+}
+
+impl Tile {
+    const EMPTY: Self = Self {
+        columns: [[[0; GROUP]; TILE / GROUP]; CATEGORIES],
+        labels: [0.0; TILE],
+        signs: [0; LANES],
+        dense: [0; TILE * DENSE + LANES],
+    };
+
+    /// The three words after the dense features are done too, and then overwritten by the next row.
+    #[inline(always)]
+    fn put_dense(&mut self, at: usize, row: &Words, logarithm: bool) {
+        self.labels[at] = row[0] as f32;
+        let mut words = [0; LANES];
+        words.copy_from_slice(&row[1..=LANES]);
+        if logarithm {
+            for (word, signs) in words.iter_mut().zip(&mut self.signs) {
+                *signs |= *word;
+                *word = ln_1p(*word).to_bits() as i32;
+            }
+        }
+        self.dense[at * DENSE..][..LANES].copy_from_slice(&words);
+    }
+
+    #[inline(always)]
+    fn write<C: From<i32>>(
+        &self,
+        modulus: Option<Modulus>,
+        batch: &mut Batch<'_, C>,
+        at: usize,
+        len: usize,
+    ) {
+        batch.labels[at..][..len].copy_from_slice(&self.labels[..len]);
+        let dense = bytemuck::cast_slice(&self.dense[..len * DENSE]);
+        batch.dense[at * DENSE..][..len * DENSE].copy_from_slice(dense);
+        let stride = batch.labels.len();
+        for (number, column) in self.columns.iter().enumerate() {
+            let out = &mut batch.sparse[number * stride + at..][..len];
+            let pairs = out.iter_mut().zip(column.as_flattened());
+            match modulus {
+                Some(modulus) => {
+                    pairs.for_each(|(out, &value)| *out = modulus.signed(value).into())
+                }
+                None => pairs.for_each(|(out, &value)| *out = value.into()),
+            }
+        }
+    }
+}
+
 impl Transform {
     /// Writes `row(0)..row(count)` into `batch`, from its row `at` on.
     pub(crate) fn fill<'r, C: From<i32> + Copy>(
@@ -44,70 +105,30 @@ impl Transform {
         let signs = isa.run(
             #[inline(always)]
             |isa| {
-                let mut signs = 0;
-                for start in (0..count).step_by(GROUP) {
-                    let mut rows = [&PADDING; GROUP];
-                    let len = GROUP.min(count - start);
-                    for (index, slot) in (start..count).zip(&mut rows) {
-                        *slot = row(index);
-                        let later = row((index + AHEAD).min(count - 1));
-                        [0, 16, 32].into_iter().for_each(|word| prefetch(&later[word]));
+                let mut tile = Tile::EMPTY;
+                for start in (0..count).step_by(TILE) {
+                    let len = TILE.min(count - start);
+                    for group in 0..len.div_ceil(GROUP) {
+                        let mut rows = [&PADDING; GROUP];
+                        for (index, slot) in (start + group * GROUP..count).zip(&mut rows) {
+                            // One row's worth at a time, so that fetching and arithmetic overlap.
+                            let later = row((index + AHEAD).min(count - 1));
+                            [0, 16, 32].into_iter().for_each(|word| prefetch(&later[word]));
+                            *slot = row(index);
+                            tile.put_dense(index % TILE, slot, self.logarithm);
+                        }
+                        isa.transpose(&rows, &mut tile.columns, group);
                     }
-                    // The constant lets whole groups compile to straight vector code.
-                    signs |= match len {
-                        GROUP => self.group(isa, &rows, GROUP, batch, at + start),
-                        _ => self.group(isa, &rows, len, batch, at + start),
-                    };
+                    // The constant lets whole tiles compile to straight vector code.
+                    match len {
+                        TILE => tile.write(self.modulus, batch, at + start, TILE),
+                        _ => tile.write(self.modulus, batch, at + start, len),
+                    }
                 }
-                signs
+                tile.signs[..DENSE].iter().fold(0, |all, signs| all | signs)
             },
         );
         check_signs(signs, count, row)
-    }
-
-    /// Returns the counts joined by `|`.
-    #[inline(always)]
-    fn group<C: From<i32> + Copy>(
-        self,
-        isa: Isa,
-        rows: &[&Words; GROUP],
-        len: usize,
-        batch: &mut Batch<'_, C>,
-        at: usize,
-    ) -> i32 {
-        let mut dense = [[0; DENSE]; GROUP];
-        for (dense, row) in dense.iter_mut().zip(rows) {
-            dense.copy_from_slice(&row[1..FIRST_CATEGORY]);
-        }
-        let out = &mut batch.dense[at * DENSE..][..len * DENSE];
-        let mut signs = 0;
-        if self.logarithm {
-            for (out, &count) in out.iter_mut().zip(dense.as_flattened()) {
-                *out = ln_1p(count);
-                signs |= count;
-            }
-        } else {
-            out.copy_from_slice(bytemuck::cast_slice(dense[..len].as_flattened()));
-        }
-        for (label, row) in batch.labels[at..][..len].iter_mut().zip(rows) {
-            *label = row[0] as f32;
-        }
-
-        let mut columns = [[0; GROUP]; CATEGORIES];
-        isa.transpose(rows, &mut columns);
-        if let Some(modulus) = self.modulus {
-            for value in columns.as_flattened_mut() {
-                *value = modulus.signed(*value);
-            }
-        }
-        let stride = batch.labels.len();
-        for (number, column) in columns.iter().enumerate() {
-            let out = &mut batch.sparse[number * stride + at..][..len];
-            for (out, &value) in out.iter_mut().zip(column) {
-                *out = value.into();
-            }
-        }
-        signs
     }
 
     /// Transforms rows where they lie, for a pipeline whose stages look at each.
@@ -192,7 +213,7 @@ mod tests {
     #[test]
     fn every_instruction_set_gives_the_bits_of_the_plain_formulas() {
         eprintln!("testing {:?}", Isa::available().collect::<Vec<_>>());
-        let cases = [(0, 7), (1, 0), (15, 1), (16, 3), (17, 1 << 31), (64, 0), (1003, 10_000_000)];
+        let cases = [(0, 7), (1, 0), (15, 1), (16, 3), (17, 1 << 31), (65, 0), (1003, 10_000_000)];
         for ((count, range), logarithm) in cases.into_iter().flat_map(|c| [(c, true), (c, false)]) {
             let (rows, modulus) = (rows(count), Modulus::new(range).unwrap());
             let plain = |field: usize, word: i32| match field {
@@ -217,7 +238,8 @@ mod tests {
     #[test]
     fn a_negative_count_is_found_in_any_row() {
         let transform = Transform { logarithm: true, modulus: None };
-        for (isa, row) in Isa::available().flat_map(|isa| [0, 15, 16, 20].map(|row| (isa, row))) {
+        for (isa, row) in Isa::available().flat_map(|isa| [0, 12, 15, 16, 20].map(|row| (isa, row)))
+        {
             let mut rows = rows(21);
             rows[row][1 + row % DENSE] = -1;
             let (labels, dense) = (&mut [0.0; 21], &mut [0.0; 21 * DENSE]);

@@ -168,7 +168,14 @@ impl Criteo {
         let Files::Stored(files) = &self.files else { return None };
         let number = self.part_of(*indices.first()?).ok()?;
         let (part, samples) = (&self.parts[number], self.parts[number].samples());
-        if !indices.iter().all(|index| samples.contains(index)) {
+        // Folded, because a loop that cannot stop early is vector code.
+        let within = |all, index: &u64| {
+            all & (index.wrapping_sub(samples.start) < samples.end - samples.start)
+        };
+        if !Isa::best().run(
+            #[inline(always)]
+            |_| indices.iter().fold(true, within),
+        ) {
             return None;
         }
         let filled = files[number].in_place(|rows| {

@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 use crate::simd::{Isa, prefetch};
 
 /// How many keys ahead a bucket is asked for.
-const AHEAD: usize = 24;
+const AHEAD: usize = 40;
 /// The mean number of keys in a bucket at which the table doubles.
 const LOAD: u64 = 6;
 

@@ -15,8 +15,11 @@ use crate::layout::{CATEGORIES, FIRST_CATEGORY, Words};
 /// The rows that are transposed at once: a cache line of each column.
 pub(crate) const GROUP: usize = 16;
 
-/// The categories of a group of rows, a column at a time.
-pub(crate) type Columns = [[i32; GROUP]; CATEGORIES];
+/// The rows that are collected before they are written to a batch.
+pub(crate) const TILE: usize = 4 * GROUP;
+
+/// The categories of a tile's rows, by column and then by group.
+pub(crate) type Columns = [[[i32; GROUP]; TILE / GROUP]; CATEGORIES];
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -67,23 +70,24 @@ impl Isa {
         }
     }
 
+    /// Puts the categories of `rows` into each column's `group`.
     #[inline(always)]
-    pub(crate) fn transpose(self, rows: &[&Words; GROUP], out: &mut Columns) {
+    pub(crate) fn transpose(self, rows: &[&Words; GROUP], out: &mut Columns, group: usize) {
         match self.0 {
             Kind::Portable => {
                 for (column, out) in out.iter_mut().enumerate() {
-                    *out = rows.map(|row| row[FIRST_CATEGORY + column]);
+                    out[group] = rows.map(|row| row[FIRST_CATEGORY + column]);
                 }
             }
             // SAFETY: `available` found these instructions on this CPU.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => unsafe { x86::transpose_avx2(rows, out) },
+            Kind::Avx2 => unsafe { x86::transpose_avx2(rows, out, group) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => unsafe { x86::transpose_avx512(rows, out) },
+            Kind::Avx512 => unsafe { x86::transpose_avx512(rows, out, group) },
             // SAFETY: as above.
             #[cfg(target_arch = "aarch64")]
-            Kind::Neon => unsafe { neon::transpose(rows, out) },
+            Kind::Neon => unsafe { neon::transpose(rows, out, group) },
         }
     }
 }
@@ -96,19 +100,21 @@ fn categories<const N: usize>(row: &Words, first: usize) -> [i32; N] {
 }
 
 /// Asks for the cache line that holds the start of `value`, without waiting for it.
+///
+/// It goes to the second-level cache, which can wait on many more lines at once than the first.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: &T) {
     let address = std::ptr::from_ref(value);
     // SAFETY: every x86-64 CPU has this instruction, and it only hints.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     // SAFETY: every AArch64 CPU has this instruction, and it only hints.
     #[cfg(target_arch = "aarch64")]
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
 }

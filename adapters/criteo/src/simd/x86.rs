@@ -31,7 +31,7 @@ pub(super) fn with_avx512<T>(job: impl FnOnce(Isa) -> T) -> T {
 /// Transposes 4 by 4 within each half of a register, the upper halves holding the next four rows.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(super) fn transpose_avx2(rows: &[&Words; GROUP], out: &mut Columns) {
+pub(super) fn transpose_avx2(rows: &[&Words; GROUP], out: &mut Columns, group: usize) {
     for (part, rows) in rows.as_chunks::<8>().0.iter().enumerate() {
         for first in [0, 4, 8, 12, 16, 20, CATEGORIES - 4] {
             let four = |row: usize| cast(categories::<4>(rows[row], first));
@@ -40,7 +40,7 @@ pub(super) fn transpose_avx2(rows: &[&Words; GROUP], out: &mut Columns) {
             let ((a, b), (c, d)) = (zip(pair(0), pair(2)), zip(pair(1), pair(3)));
             let ((a, b), (c, d)) = (zip(a, c), zip(b, d));
             for (out, column) in out[first..].iter_mut().zip([a, b, c, d]) {
-                cast_mut::<_, [[i32; 8]; 2]>(out)[part] = cast(column);
+                cast_mut::<_, [[i32; 8]; 2]>(&mut out[group])[part] = cast(column);
             }
         }
     }
@@ -48,7 +48,7 @@ pub(super) fn transpose_avx2(rows: &[&Words; GROUP], out: &mut Columns) {
 
 #[inline]
 #[target_feature(enable = "avx512f")]
-pub(super) fn transpose_avx512(rows: &[&Words; GROUP], out: &mut Columns) {
+pub(super) fn transpose_avx512(rows: &[&Words; GROUP], out: &mut Columns, group: usize) {
     // Interleaving the first half of the registers with the second, four times, is a transpose.
     let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
@@ -65,7 +65,7 @@ pub(super) fn transpose_avx512(rows: &[&Words; GROUP], out: &mut Columns) {
             }
         }
         for (out, column) in out[first..].iter_mut().zip(square) {
-            *out = cast(column);
+            out[group] = cast(column);
         }
     }
 }
