@@ -53,6 +53,7 @@ def binary(folder: Path, rows: int, original: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         dataset = runpy.run_path(original)["CriteoBinDataset"]
         data = dataset(path, folder / "counts.npz", BATCH, RANGE)
+    plain_read(path)
     peers = {
         "CriteoBinDataset": median_seconds(lambda: sum(len(data[i]) for i in range(len(data)))),
         "a plain read on one thread": median_seconds(lambda: plain_read(path)),

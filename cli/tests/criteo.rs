@@ -96,3 +96,34 @@ fn a_failed_write_is_named_and_leaves_no_final_file() {
         assert_eq!(fs::read_dir(folder.path().join("out")).unwrap().count(), 0);
     }
 }
+
+#[test]
+fn run_gives_the_same_batches_from_days_and_from_binary_files_mapped_or_not() {
+    let folder = folder();
+    let dump = |data: &str, out: &str, mapped: bool| {
+        let flags = "--batch 4 --epochs 1 --shuffle none --max-ind-range 3";
+        let mut run = command(folder.path(), &format!("run {data} {flags} --dump {out}"));
+        if !mapped {
+            run.env("FEEDLINE_NO_MMAP", "1");
+        }
+        finish(run, 0);
+        assert_eq!(fs::read_dir(folder.path().join(out)).unwrap().count(), 2);
+        [0, 1].map(|step| {
+            fs::read(folder.path().join(format!("{out}/step-00000{step}.npz"))).unwrap()
+        })
+    };
+    let from_the_day = dump("day_4_reordered.npz --split val", "day", true);
+    assert!(from_the_day == dump("val_data.bin", "mapped", true));
+    assert!(from_the_day == dump("val_data.bin", "read", false));
+}
+
+#[test]
+fn locate_finds_the_row_that_run_prints() {
+    let (folder, data) = (folder(), "train_data.bin test_data.bin --batch 6 --seed 5 --epochs 1");
+    let json = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    let (steps, _) = finish(command(folder.path(), &format!("run {data} --print")), 0);
+    let locate = format!("locate {data} --key test_data.bin/3 --json");
+    let found = json(&finish(command(folder.path(), &locate), 0).0);
+    let [step, row] = ["step", "row"].map(|field| found[field].as_u64().unwrap() as usize);
+    assert_eq!(json(steps.lines().nth(step).unwrap())["keys"][row], "test_data.bin/3");
+}

@@ -9,15 +9,11 @@ use feedline_core::{Error, Result};
 
 /// A minimax fit of `(ln(1 + f) - f) / f^2` for `1 + f` in `[sqrt(1/2), sqrt(2)]`, highest power
 /// first. It leaves an error of 7e-9 in the logarithm.
-const SERIES: [f32; 8] = [
-    0.087_336_21,
-    -0.144_418_7,
-    0.149_792_86,
-    -0.165_523_35,
-    0.199_536_13,
-    -0.250_024_9,
-    0.333_342_25,
-    -0.499_999_82,
+const SERIES: [[f32; 2]; 4] = [
+    [0.087_336_21, -0.144_418_7],
+    [0.149_792_86, -0.165_523_35],
+    [0.199_536_13, -0.250_024_9],
+    [0.333_342_25, -0.499_999_82],
 ];
 
 /// `ln(count + 1)` for `count >= 0`, the sum rounded to `f32` first as in DLRM. The result is one
@@ -27,11 +23,12 @@ pub(crate) fn ln_1p(count: i32) -> f32 {
     let bits = (count as f32 + 1.0).to_bits() as i32;
     let exponent = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> 23;
     let f = f32::from_bits(bits.wrapping_sub(exponent << 23) as u32) - 1.0;
-    let mut series = SERIES[0];
-    for &term in &SERIES[1..] {
-        series = series.mul_add(f, term);
+    // The odd and even powers are summed side by side, which halves the wait for each product.
+    let (square, [mut odd, mut even]) = (f * f, SERIES[0]);
+    for terms in &SERIES[1..] {
+        (odd, even) = (odd.mul_add(square, terms[0]), even.mul_add(square, terms[1]));
     }
-    (exponent as f32).mul_add(LN_2, series.mul_add(f * f, f))
+    (exponent as f32).mul_add(LN_2, odd.mul_add(f, even).mul_add(square, f))
 }
 
 /// Python's `%` by a fixed positive number, with no division.

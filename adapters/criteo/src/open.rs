@@ -127,7 +127,7 @@ impl CriteoBuilder {
         }
 
         let bytes = samples.saturating_mul(ROW_BYTES);
-        stored.iter_mut().for_each(|file| file.map(bytes));
+        let fits = stored.iter_mut().fold(true, |fits, file| file.map(bytes) & fits);
         let sizes = parts.iter().map(|part| (part.name.clone(), part.rows.end - part.rows.start));
         let info = Info::new(samples, hash).with_bytes(bytes).with_parts(sizes);
         let (info, files) = match form {
@@ -135,7 +135,7 @@ impl CriteoBuilder {
             _ => (info.columnar(), Files::Stored(stored)),
         };
         let transform = Transform { logarithm: form != Form::Torchrec, modulus };
-        Ok(Criteo { info, parts, files, transform, narrow: self.narrow })
+        Ok(Criteo { info, parts, files, fits, transform, narrow: self.narrow })
     }
 
     fn split_of(&self, path: &Path) -> Result<Split> {

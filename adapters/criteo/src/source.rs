@@ -11,7 +11,7 @@ use crate::day::{Day, DayStream};
 use crate::kernel::{NegativeCount, PADDING, Transform};
 use crate::layout::{FIELDS, Words};
 use crate::simd::Isa;
-use crate::stored::{Stored, Wanted};
+use crate::stored::{Stored, Wanted, is_clustered};
 
 /// The rows that are copied at once where they cannot be used in place. They stay in the cache.
 const PIECE: usize = 512;
@@ -33,6 +33,8 @@ pub struct Criteo {
     pub(crate) info: Info,
     pub(crate) parts: Vec<Part>,
     pub(crate) files: Files,
+    /// Whether the set is small enough to be read through maps in any order.
+    pub(crate) fits: bool,
     pub(crate) transform: Transform,
     pub(crate) narrow: bool,
 }
@@ -80,6 +82,10 @@ impl Criteo {
         Ok(self.parts.partition_point(|part| part.first <= index) - 1)
     }
 
+    fn use_maps(&self, indices: &[u64]) -> bool {
+        self.fits || is_clustered(indices)
+    }
+
     fn negative(&self, indices: &[u64], found: NegativeCount) -> Error {
         let index = indices[found.row];
         let describe = |part: usize| {
@@ -93,6 +99,7 @@ impl Criteo {
     /// Replaces `out` with these samples, as stored.
     fn gather(&self, files: &[Stored], indices: &[u64], out: &mut Vec<Words>) -> Result<()> {
         out.resize(indices.len(), [0; FIELDS]);
+        let mapped = self.use_maps(indices);
         let mut wanted: Vec<Wanted> = indices.iter().copied().zip(0..).collect();
         if self.parts.len() > 1 {
             wanted.sort_unstable_by_key(|&(index, _)| index);
@@ -105,7 +112,7 @@ impl Criteo {
             let here;
             (here, rest) = rest.split_at_mut(len);
             here.iter_mut().for_each(|(index, _)| *index = part.row(*index));
-            files[number].gather(here, self.transform.modulus, out)?;
+            files[number].gather(here, mapped, self.transform.modulus, out)?;
         }
         Ok(())
     }
@@ -172,10 +179,12 @@ impl Criteo {
         let within = |all, index: &u64| {
             all & (index.wrapping_sub(samples.start) < samples.end - samples.start)
         };
-        if !Isa::best().run(
-            #[inline(always)]
-            |_| indices.iter().fold(true, within),
-        ) {
+        if !self.use_maps(indices)
+            || !Isa::best().run(
+                #[inline(always)]
+                |_| indices.iter().fold(true, within),
+            )
+        {
             return None;
         }
         let filled = files[number].in_place(|rows| {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::BufReader;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytemuck::cast_slice_mut;
@@ -24,6 +25,16 @@ const AHEAD: usize = 16;
 
 /// A row of a file, and where in the output it goes.
 pub(crate) type Wanted = (u64, usize);
+
+/// Whether a request looks like a `window` shuffle's: out of order, but within a few blocks.
+///
+/// For a set larger than memory that decides how to read. A page fault also reads the pages around
+/// it, which a window will soon want, and a full shuffle will not. A run needs no map to be quick.
+pub(crate) fn is_clustered(indices: &[u64]) -> bool {
+    // In a window, one row in eight is in the same block as the one before.
+    let near = |pair: &&[u64]| (2..(1 << 20) / ROW_BYTES).contains(&pair[0].abs_diff(pair[1]));
+    indices.windows(2).filter(near).count() * 32 > indices.len()
+}
 
 /// A file of rows of one size.
 #[derive(Debug)]
@@ -73,10 +84,11 @@ impl RowFile {
     fn visit(
         &self,
         wanted: &[Wanted],
+        mapped: bool,
         mut take: impl FnMut(Wanted, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let offset = |row: u64| self.start + row * self.row_bytes as u64;
-        if let Some(map) = &self.map {
+        if let Some(map) = self.map.as_ref().filter(|_| mapped) {
             let span = |&(row, _): &Wanted| offset(row) as usize..offset(row + 1) as usize;
             let mut later = wanted.iter().map(span);
             later.by_ref().take(AHEAD).for_each(|span| map.prefetch(span));
@@ -102,15 +114,16 @@ impl RowFile {
     fn gather(
         &self,
         wanted: &[Wanted],
-        fields: std::ops::Range<usize>,
+        mapped: bool,
+        fields: Range<usize>,
         modulus: Option<Modulus>,
         out: &mut [Words],
     ) -> Result<()> {
         if self.number == Number::I32 {
-            return self.copy(wanted, fields, out);
+            return self.copy(wanted, mapped, fields, out);
         }
         let isa = Isa::best();
-        self.visit(wanted, |(row, slot), bytes| {
+        self.visit(wanted, mapped, |(row, slot), bytes| {
             let decoded = self.number.decode(isa, bytes, modulus, &mut out[slot][fields.clone()]);
             decoded
                 .map_err(|misfit| misfit.in_table(row, fields.len()).context(self.path.display()))
@@ -120,10 +133,11 @@ impl RowFile {
     fn copy(
         &self,
         wanted: &[Wanted],
-        fields: std::ops::Range<usize>,
+        mapped: bool,
+        fields: Range<usize>,
         out: &mut [Words],
     ) -> Result<()> {
-        self.visit(wanted, |(_, slot), bytes| {
+        self.visit(wanted, mapped, |(_, slot), bytes| {
             cast_slice_mut(&mut out[slot][fields.clone()]).copy_from_slice(bytes);
             Ok(())
         })
@@ -149,7 +163,7 @@ impl Stored {
         let file = RowFile::binary(path)?;
         // The format has no header, so the labels are all that tells it from other bytes.
         let mut rows = [[0; FIELDS]; SAMPLED as usize];
-        file.copy(&file.sampled(), 0..FIELDS, &mut rows)?;
+        file.copy(&file.sampled(), false, 0..FIELDS, &mut rows)?;
         if let Some(&(row, slot)) = file.sampled().iter().find(|it| rows[it.1][0] as u32 > 1) {
             let label = rows[slot][0];
             return Err(Error::new(format_args!("row {row} has the label {label}, not 0 or 1"))
@@ -187,7 +201,7 @@ impl Stored {
     pub(crate) fn fingerprint(&self) -> Result<Fingerprint> {
         let mut hash = Fingerprint::new();
         for file in self.files() {
-            file.visit(&file.sampled(), |_, bytes| {
+            file.visit(&file.sampled(), false, |_, bytes| {
                 hash = hash.bytes(bytes);
                 Ok(())
             })?;
@@ -195,13 +209,18 @@ impl Stored {
         Ok(hash)
     }
 
-    /// Maps the files, where that is the better way to read a set of `set_bytes` bytes.
-    pub(crate) fn map(&mut self, set_bytes: u64) {
+    /// Maps the files that can be. Returns whether maps suit any order of `set_bytes` bytes.
+    pub(crate) fn map(&mut self, set_bytes: u64) -> bool {
         let files = match self {
             Self::Binary(file) => std::slice::from_mut(file),
             Self::Torchrec(files) => &mut files[..],
         };
-        files.iter_mut().for_each(|file| file.map = Map::new(&file.file, &file.path, set_bytes));
+        let mut suited = true;
+        for RowFile { map, file, path, .. } in files {
+            *map = Map::new(file, path, set_bytes)
+                .or_else(|| Map::new(file, path, 0).inspect(|_| suited = false));
+        }
+        suited
     }
 
     /// Lends all rows where they lie, if this is a mapped `.bin` file.
@@ -214,16 +233,17 @@ impl Stored {
     pub(crate) fn gather(
         &self,
         wanted: &[Wanted],
+        mapped: bool,
         modulus: Option<Modulus>,
         out: &mut [Words],
     ) -> Result<()> {
         match self {
-            Self::Binary(file) => file.copy(wanted, 0..FIELDS, out),
+            Self::Binary(file) => file.copy(wanted, mapped, 0..FIELDS, out),
             Self::Torchrec(files) => {
                 let [dense, categories, labels] = &**files;
-                dense.copy(wanted, 1..FIRST_CATEGORY, out)?;
-                categories.gather(wanted, FIRST_CATEGORY..FIELDS, modulus, out)?;
-                labels.gather(wanted, 0..1, None, out)
+                dense.copy(wanted, mapped, 1..FIRST_CATEGORY, out)?;
+                categories.gather(wanted, mapped, FIRST_CATEGORY..FIELDS, modulus, out)?;
+                labels.gather(wanted, mapped, 0..1, None, out)
             }
         }
     }
@@ -242,4 +262,38 @@ fn torchrec_sibling(path: &Path, end: &str) -> Result<PathBuf> {
             .cure("the names end in _dense.npy, _sparse.npy and _labels.npy"));
     };
     Ok(path.with_file_name(format!("{day}{end}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use feedline_core::{Layout, Order, Shuffle};
+
+    use super::*;
+
+    #[test]
+    fn only_a_window_shuffle_is_clustered() {
+        let rows = 200_000_000;
+        for shuffle in [Shuffle::None, Shuffle::Window, Shuffle::Full] {
+            let order = Order::builder(rows, Layout::new(2048).unwrap()).shuffle(shuffle);
+            let (order, mut ids) = (order.bytes(rows * ROW_BYTES).build().unwrap(), Vec::new());
+            order.extend(1234, 1024, 256, &mut ids);
+            let indices: Vec<_> = ids.iter().map(|id| id.index).collect();
+            assert_eq!(is_clustered(&indices), shuffle == Shuffle::Window);
+        }
+    }
+
+    #[test]
+    fn positioned_reads_give_the_rows_of_the_map() {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/train_data.bin");
+        let (bytes, mut file) = (std::fs::read(&path).unwrap(), Stored::binary(&path).unwrap());
+        file.map(0);
+        let wanted = [(58, 0), (7, 3), (8, 1), (9, 4), (7, 2)];
+        for mapped in [false, true] {
+            let mut rows = [[0; FIELDS]; 5];
+            file.gather(&wanted, mapped, None, &mut rows).unwrap();
+            for (row, slot) in wanted {
+                assert_eq!(bytemuck::bytes_of(&rows[slot]), &bytes[row as usize * 160..][..160]);
+            }
+        }
+    }
 }
