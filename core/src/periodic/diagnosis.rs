@@ -1,15 +1,12 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::{self, Display};
-use core::ops::RangeInclusive;
 use core::time::Duration;
 
 /// A loop that waits for less than this share of its time would gain little from a faster input.
 const NOTICEABLE_WAIT: f64 = 0.05;
 /// Workers that are busy for less than this share are held back by something other than work.
 const SATURATED: f64 = 0.6;
-/// A stage that is busy for this many threads' time, among idle ones, cannot use a second.
-const ONE_THREAD: RangeInclusive<f64> = 0.85..=1.1;
 /// The stage that waits for storage, where more threads than cores still help.
 const READ: &str = "read";
 
@@ -86,18 +83,12 @@ impl Usage {
         let busy = self.stages.iter().map(|(_, busy)| busy.as_secs_f64()).sum();
         let busy = share(busy, elapsed * self.threads.max(1) as f64);
         let slowest = self.stages.iter().filter(|(_, busy)| !busy.is_zero());
-        let slowest = slowest.max_by_key(|(_, busy)| busy);
-        let reading = slowest.filter(|(name, _)| name == READ).map(|(_, busy)| busy.as_secs_f64());
-        let slowest = slowest.map(|(name, _)| name.clone());
+        let slowest = slowest.max_by_key(|(_, busy)| busy).map(|(name, _)| name.clone());
         let bottleneck = if waited < NOTICEABLE_WAIT {
             Bottleneck::Loop
-        } else if busy < SATURATED
-            && reading.is_some_and(|time| ONE_THREAD.contains(&(time / elapsed)))
-        {
-            Bottleneck::SequentialRead
         } else if busy < SATURATED {
             Bottleneck::IdleWorkers
-        } else if reading.is_some() {
+        } else if slowest.as_deref() == Some(READ) {
             Bottleneck::Storage
         } else if self.cores.is_some_and(|cores| self.threads >= cores) {
             Bottleneck::Cores
@@ -120,14 +111,13 @@ pub enum Bottleneck {
     Loop,
     /// The workers spend most of their time reading.
     Storage,
-    /// One thread reads all the time, and the others wait for it.
-    SequentialRead,
     /// The workers are busy computing, and there are cores to spare.
     Threads,
     /// The workers are busy computing on every core.
     Cores,
-    /// The loop waits although the workers are often idle: it takes batches in bursts, a few
-    /// batches are far slower than the rest, or each is so cheap that handing it over costs more.
+    /// The loop waits although the workers are often outside the stages: it takes batches in
+    /// bursts, a few batches are very slow, each is so cheap that handing it over costs more, or
+    /// the source can be read by one thread only.
     IdleWorkers,
 }
 
@@ -166,9 +156,6 @@ impl Display for Diagnosis {
         match self.bottleneck {
             Bottleneck::Loop => f.write_str("the input keeps up"),
             Bottleneck::Storage => f.write_str("add threads, or use faster storage"),
-            Bottleneck::SequentialRead => {
-                f.write_str("only one thread reads, so use data that can be read in parallel")
-            }
             Bottleneck::Threads => f.write_str("add threads"),
             Bottleneck::Cores => {
                 f.write_str("every core is in use, so make it cheaper or add cores")
@@ -176,8 +163,8 @@ impl Display for Diagnosis {
             Bottleneck::IdleWorkers => {
                 write!(
                     f,
-                    "workers were {:.0}% idle, so prefetch more or use larger batches",
-                    100.0 * (1.0 - self.busy)
+                    "the stages keep workers only {:.0}% busy, so prefetch more or use larger batches",
+                    100.0 * self.busy
                 )
             }
         }

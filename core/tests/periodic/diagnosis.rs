@@ -23,11 +23,7 @@ fn each_bottleneck_is_named_with_its_cure() {
         ),
         (
             usage(20, 20, 80),
-            "20% of the time; map is the slowest stage; workers were 75% idle, so prefetch more or use larger batches",
-        ),
-        (
-            usage(70, 98, 30),
-            "70% of the time; read is the slowest stage; only one thread reads, so use data that can be read in parallel",
+            "20% of the time; map is the slowest stage; the stages keep workers only 25% busy, so prefetch more or use larger batches",
         ),
     ];
     for (usage, words) in cases {
