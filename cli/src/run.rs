@@ -22,6 +22,9 @@ use crate::terminal;
   feedline run pipeline.toml --steps 9000 --resume state --save state --save-every 100
   feedline run pipeline.toml --from-step 81250 --steps 81251 --print --dump spike")]
 pub(crate) struct Args {
+    /// The most batches that are ready or being made [default: 8]
+    #[arg(long, value_name = "N")]
+    prefetch: Option<usize>,
     #[command(flatten)]
     data: DataFlags,
     #[command(flatten)]
@@ -106,8 +109,7 @@ impl Watch {
             return Ok(None);
         }
         let mut monitor =
-            Monitor::builder().rank(run.world.rank() as u32, run.world.ranks() as u32);
-        monitor = monitor.first_step(run.start).total_steps(run.end);
+            Monitor::builder().world(&run.world).first_step(run.start).total_steps(run.end);
         if printing {
             monitor = monitor.terminal(Terminal::plain(io::stderr()));
         }
@@ -126,12 +128,13 @@ impl Watch {
     }
 }
 
-pub(crate) fn run(Args { data, ranks, length, output, watch }: Args) -> Result<ExitCode> {
+pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -> Result<ExitCode> {
     let world = ranks.world()?;
     let mut batches = data.open(|config| {
         let config = if output.print { config.checksums() } else { config };
         if output.dump.is_some() { config } else { config.without_decoding() }
     })?;
+    batches = prefetch.into_iter().fold(batches, Batches::prefetch);
     batches = length.from_step.into_iter().fold(batches, Batches::from_step);
     batches = length.steps.into_iter().fold(batches, Batches::steps);
     batches = length.epochs.into_iter().fold(batches, Batches::epochs);

@@ -125,6 +125,11 @@ impl<B: Default + Send + 'static> Batches<B> {
         self.set(|settings| settings.stall = Some(wait))
     }
 
+    /// The rows of the global batch.
+    pub fn rows(&self) -> usize {
+        self.settings.batch
+    }
+
     /// Checks the settings, and says what [`Batches::start`] would run.
     pub fn describe(&self, world: World) -> Result<Description> {
         Ok(self.plan(world)?.describe())

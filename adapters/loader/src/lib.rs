@@ -46,7 +46,9 @@ mod stats;
 mod warning;
 mod world;
 
-pub use array::{Array, Arrays, Collate, Column, DType, Element, Example, Ragged, Value};
+pub use array::{
+    Array, Arrays, Collate, Column, DType, Element, Example, NpyHeader, Ragged, Value,
+};
 pub use batch::{Batch, Rows};
 pub use batches::Batches;
 pub use checkpoint::Checkpoints;

@@ -18,6 +18,7 @@ use crate::stats::Counters;
 use crate::{Batch, Description, Probe, warn};
 
 const PREFETCH: usize = 8;
+const TINY_STEP: Duration = Duration::from_micros(200);
 const STALL: Duration = Duration::from_secs(30);
 /// A bad sample comes again in every epoch. Up to this many are remembered, and named only once.
 const REMEMBERED_SKIPS: usize = 1 << 20;
@@ -29,11 +30,18 @@ pub struct Loader<B: Default> {
     engine: Box<dyn Engine<B>>,
     threads: Threads,
     /// The steps from `step` on that are ready or being made.
-    pending: VecDeque<Receiver<Result<Finished<B>>>>,
+    pending: VecDeque<Pending<B>>,
+    /// When the loop last had to wait, and at which step.
+    last_wait: (Instant, u64),
     step: u64,
     lanes: Vec<LaneState>,
     named: HashSet<(u32, u64)>,
     ended: bool,
+}
+
+struct Pending<B: Default> {
+    receiver: Receiver<Result<Finished<B>>>,
+    received: Option<Result<Finished<B>>>,
 }
 
 struct Threads {
@@ -50,6 +58,7 @@ impl Threads {
         for spec in specs() {
             prefixes[spec.number as usize].extend(spec.name.iter().flat_map(|name| [name, ":"]));
         }
+        let sequential = plan.is_sequential();
         let context = Context {
             seed: plan.seed,
             eval: plan.settings.eval,
@@ -58,10 +67,11 @@ impl Threads {
             stop: false.into(),
             counters: Arc::new(Counters::new(
                 plan.threads,
+                sequential && !plan.runs_lanes(),
                 ["read"].into_iter().chain(stages).chain(["collate"]),
             )),
         };
-        let serial = plan.stateful || specs().any(|spec| spec.info.is_sequential());
+        let serial = plan.runs_lanes() || sequential;
         let usual = if plan.is_columnar() { PREFETCH.max(2 * plan.threads) } else { PREFETCH };
         let prefetch = plan.settings.prefetch.unwrap_or(usual);
         let runtime =
@@ -99,7 +109,16 @@ impl<B: Default + Send + 'static> Loader<B> {
         let threads = Threads::start(plan)?;
         let (engine, lanes) = recipe.launch(Arc::clone(&threads.runtime))?;
         let (pending, named) = Default::default();
-        let mut loader = Self { engine, threads, pending, step, lanes, named, ended: false };
+        let mut loader = Self {
+            engine,
+            threads,
+            pending,
+            last_wait: (Instant::now(), step),
+            step,
+            lanes,
+            named,
+            ended: false,
+        };
         loader.prefetch();
         Ok(loader)
     }
@@ -142,15 +161,26 @@ impl<B: Default + Send + 'static> Loader<B> {
         while (self.pending.len() as u64) < left.min(self.threads.runtime.prefetch as u64) {
             let (reply, receiver) = sync_channel(1);
             self.engine.request(self.step + self.pending.len() as u64, reply);
-            self.pending.push_back(receiver);
+            self.pending.push_back(Pending { receiver, received: None });
         }
     }
 
-    fn receive(&self, receiver: &Receiver<Result<Finished<B>>>) -> Result<Finished<B>> {
-        if let Ok(finished) = receiver.try_recv() {
+    fn receive(&mut self, Pending { receiver, received }: Pending<B>) -> Result<Finished<B>> {
+        if let Some(finished) = received.or_else(|| receiver.try_recv().ok()) {
             return finished;
         }
         let (_span, started) = (tracing::info_span!("wait").entered(), Instant::now());
+        // Waking the loop for each of many tiny steps takes a good part of the time that they take,
+        // so it sleeps until several are ready.
+        let (since, step) = std::mem::replace(&mut self.last_wait, (started, self.step));
+        let tiny =
+            (started - since).as_nanos() < TINY_STEP.as_nanos() * u128::from(self.step - step);
+        let later = self.pending.len() / 2;
+        if let Some(later) =
+            self.pending.get_mut(later).filter(|later| tiny && later.received.is_none())
+        {
+            later.received = later.receiver.recv_timeout(8 * TINY_STEP).ok();
+        }
         let mut patience =
             self.plan().settings.stall.unwrap_or(STALL).max(Duration::from_millis(1));
         let finished = loop {
@@ -220,11 +250,11 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
         if self.ended {
             return None;
         }
-        let Some(receiver) = self.pending.pop_front() else {
+        let Some(pending) = self.pending.pop_front() else {
             self.ended = true;
             return self.check_kept().err().map(Err);
         };
-        let finished = self.receive(&receiver).inspect_err(|_| {
+        let finished = self.receive(pending).inspect_err(|_| {
             self.ended = true;
             self.threads.stop();
         });

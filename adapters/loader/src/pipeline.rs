@@ -188,7 +188,10 @@ impl<T: Send + 'static> Pipeline<T> {
             arrays.clear();
             fill(arrays)?;
             if masked {
-                write_mask(arrays, (0..contents.rows).map(|row| row < contents.ids.len()));
+                write_mask(arrays, {
+                    let real = contents.ids.len();
+                    (0..contents.rows).map(move |row| row < real)
+                });
             }
             Ok(())
         });

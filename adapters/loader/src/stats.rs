@@ -16,6 +16,7 @@ struct Meter {
 pub(crate) struct Counters {
     started: Instant,
     threads: usize,
+    one_reader: bool,
     meters: Vec<Meter>,
     pub(crate) waited_nanos: AtomicU64,
     pub(crate) steps: AtomicU64,
@@ -28,7 +29,11 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    pub(crate) fn new(threads: usize, stages: impl IntoIterator<Item = &'static str>) -> Self {
+    pub(crate) fn new(
+        threads: usize,
+        one_reader: bool,
+        stages: impl IntoIterator<Item = &'static str>,
+    ) -> Self {
         let mut meters: Vec<Meter> = Vec::new();
         for name in stages {
             if meters.iter().all(|meter| meter.name != name) {
@@ -40,6 +45,7 @@ impl Counters {
         Self {
             started,
             threads,
+            one_reader,
             meters,
             waited_nanos,
             steps,
@@ -85,6 +91,7 @@ impl Probe {
             elapsed: counters.started.elapsed(),
             waited: time(&counters.waited_nanos),
             threads: counters.threads,
+            one_reader: counters.one_reader,
             steps: counters.steps.load(Relaxed),
             samples: counters.samples.load(Relaxed),
             filtered: counters.filtered.load(Relaxed),
@@ -101,6 +108,7 @@ pub struct Stats {
     elapsed: Duration,
     waited: Duration,
     threads: usize,
+    one_reader: bool,
     steps: u64,
     samples: u64,
     filtered: u64,
@@ -123,6 +131,11 @@ impl Stats {
     /// The worker threads.
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// Whether one thread does all the reading, since the source is sequential and in storage order.
+    pub fn one_reader(&self) -> bool {
+        self.one_reader
     }
 
     /// The steps delivered.

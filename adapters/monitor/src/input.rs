@@ -22,7 +22,10 @@ impl Input for Probe {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| available_parallelism().map_or(usize::MAX, usize::from));
         let stats = self.stats();
-        let usage = Usage::over(stats.elapsed()).waited(stats.waited()).threads(stats.threads());
+        let usage = Usage::over(stats.elapsed())
+            .waited(stats.waited())
+            .threads(stats.threads())
+            .one_reader(stats.one_reader());
         stats
             .stages()
             .iter()

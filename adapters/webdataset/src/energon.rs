@@ -1,7 +1,7 @@
 //! The splits of a data set that Energon has prepared.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Result};
@@ -29,8 +29,13 @@ pub(crate) fn split_file(folder: &Path) -> Option<PathBuf> {
 }
 
 pub(crate) fn list(folder: &Path, file: &Path, split: &str) -> Result<Vec<Listed>> {
+    let text = io::read_to_string(open_file(file)?.0.take(MOST_BYTES + 1));
+    let text = text.map_err(|error| Error::at(file.display(), error))?;
+    if text.len() as u64 > MOST_BYTES {
+        return Err(Error::new(format!("{}: a split file has at most 256 MiB", file.display())));
+    }
     let splits: Splits =
-        serde_yaml_ng::from_reader(open_file(file)?.0.take(MOST_BYTES)).map_err(|error| {
+        serde_yaml_ng::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
             let line = error.location().map_or(String::new(), |place| format!(":{}", place.line()));
             Error::at(format!("{}{line}", file.display()), error)
         })?;

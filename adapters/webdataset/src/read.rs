@@ -11,6 +11,8 @@ use crate::{Sample, WebDataset, gzip};
 
 /// How many runs ahead of the copy the processor is asked to load.
 const AHEAD: usize = 4;
+/// Members start at multiples of 512 in a file, and a copy is far quicker if they do so in memory.
+const ALIGN: usize = 512;
 
 struct Run<'a> {
     shard: (usize, &'a Shard),
@@ -54,14 +56,13 @@ impl WebDataset {
         let (runs, still_wanted) = (self.runs(request.indices())?, request.still_wanted());
         let mut block = self.blocks.take();
         block.clear();
-        let (total, held) =
-            (runs.iter().map(|run| run.entry.len() as usize).sum::<usize>(), block.bytes.len());
-        if total > held {
+        let total = runs.iter().map(|run| run.entry.len() as usize).sum::<usize>();
+        if total + ALIGN > block.bytes.len() {
             // Nothing in it is worth copying to the larger buffer.
-            block.bytes = vec![0; total + total / 8];
+            block.bytes = vec![0; total + total / 8 + ALIGN];
         }
         runs.iter().take(AHEAD).for_each(|run| run.shard.1.prefetch(run.entry));
-        let mut at = 0;
+        let mut at = block.bytes.as_ptr().addr().wrapping_neg() % ALIGN;
         for (place, &Run { shard, number, entry, starts_sample }) in runs.iter().enumerate() {
             runs.get(place + AHEAD).into_iter().for_each(|run| run.shard.1.prefetch(run.entry));
             let span = at..at + entry.len() as usize;

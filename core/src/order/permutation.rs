@@ -9,7 +9,7 @@ const NARROW: u64 = 1 << 14;
 const ROUNDS: usize = 6;
 const NARROW_ROUNDS: usize = 12;
 /// Values that go through the rounds together, so that their multiplications overlap.
-const GROUP: usize = 4;
+const GROUP: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(super) enum Permutation {

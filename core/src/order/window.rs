@@ -141,13 +141,17 @@ impl<'a> Epoch<'a> {
     /// Calls `visit` with the runs of adjacent samples that make up `span` of the sequence.
     fn runs(&self, span: Range<u64>, mut visit: impl FnMut(Range<u64>)) {
         let Some(starts) = &self.order.blocks.files else {
-            let (block, mut place) = (self.order.blocks.samples, span.start);
-            while place < span.end {
-                let (slot, offset) = (self.padded(place) / block, self.padded(place) % block);
-                let first = self.blocks.get(slot) * block + offset;
-                let len = (block - offset).min(self.order.samples - first).min(span.end - place);
+            // A span is at most a window.
+            let (block, mut numbers) = (self.order.blocks.samples, [0; BLOCKS as usize]);
+            let (start, last) = (self.padded(span.start), self.padded(span.end - 1));
+            let numbers = &mut numbers[..=(last / block - start / block) as usize];
+            self.blocks.fill(start / block, numbers);
+            let (mut offset, mut left) = (start % block, span.end - span.start);
+            for number in numbers {
+                let first = *number * block + offset;
+                let len = (block - offset).min(self.order.samples - first).min(left);
                 visit(first..first + len);
-                place += len;
+                (offset, left) = (0, left - len);
             }
             return;
         };

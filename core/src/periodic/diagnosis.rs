@@ -18,6 +18,7 @@ pub struct Usage {
     waited: Duration,
     threads: usize,
     cores: Option<usize>,
+    one_reader: bool,
     stages: Vec<(String, Duration)>,
 }
 
@@ -42,6 +43,12 @@ impl Usage {
     /// How many cores the process may use. If unknown, there is taken to be one to spare.
     pub fn cores(mut self, cores: usize) -> Self {
         self.cores = Some(cores);
+        self
+    }
+
+    /// Whether one thread does all the reading, as for a compressed file in storage order.
+    pub fn one_reader(mut self, one_reader: bool) -> Self {
+        self.one_reader = one_reader;
         self
     }
 
@@ -84,8 +91,16 @@ impl Usage {
         let busy = share(busy, elapsed * self.threads.max(1) as f64);
         let slowest = self.stages.iter().filter(|(_, busy)| !busy.is_zero());
         let slowest = slowest.max_by_key(|(_, busy)| busy).map(|(name, _)| name.clone());
+        let reading = self
+            .stages
+            .iter()
+            .filter(|(name, _)| name == READ)
+            .map(|(_, busy)| busy.as_secs_f64())
+            .sum();
         let bottleneck = if waited < NOTICEABLE_WAIT {
             Bottleneck::Loop
+        } else if self.one_reader && share(reading, elapsed) >= SATURATED {
+            Bottleneck::Stream
         } else if busy < SATURATED {
             Bottleneck::IdleWorkers
         } else if slowest.as_deref() == Some(READ) {
@@ -111,13 +126,14 @@ pub enum Bottleneck {
     Loop,
     /// The workers spend most of their time reading.
     Storage,
+    /// The source is one stream, and the thread that reads it is busy.
+    Stream,
     /// The workers are busy computing, and there are cores to spare.
     Threads,
     /// The workers are busy computing on every core.
     Cores,
     /// The loop waits although the workers are often outside the stages: it takes batches in
-    /// bursts, a few batches are very slow, each is so cheap that handing it over costs more, or
-    /// the source can be read by one thread only.
+    /// bursts, a few batches are very slow, or each is so cheap that handing it over costs more.
     IdleWorkers,
 }
 
@@ -156,6 +172,9 @@ impl Display for Diagnosis {
         match self.bottleneck {
             Bottleneck::Loop => f.write_str("the input keeps up"),
             Bottleneck::Storage => f.write_str("add threads, or use faster storage"),
+            Bottleneck::Stream => {
+                f.write_str("the source is read as one stream, so store it in a form that can seek")
+            }
             Bottleneck::Threads => f.write_str("add threads"),
             Bottleneck::Cores => {
                 f.write_str("every core is in use, so make it cheaper or add cores")

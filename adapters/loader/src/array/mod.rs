@@ -3,6 +3,7 @@
 mod arrays;
 mod example;
 mod npy;
+mod npz;
 
 use std::fmt;
 
@@ -13,6 +14,7 @@ pub use self::arrays::{Arrays, Collate, Column, Ragged};
 pub(crate) use self::arrays::{collate_arrays, write_mask};
 pub(crate) use self::example::collate_examples;
 pub use self::example::{Example, Value};
+pub use self::npy::NpyHeader;
 
 /// The type of an array's values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,12 +82,14 @@ pub struct Array {
     dtype: DType,
     shape: Vec<usize>,
     lines: Vec<Line>,
+    /// What [`Array::fill_once`] last wrote, if nothing has changed since.
+    constant: Option<&'static str>,
 }
 
 impl Array {
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Self {
-        let mut array = Self { dtype, shape: Vec::new(), lines: Vec::new() };
+        let mut array = Self { dtype, shape: Vec::new(), lines: Vec::new(), constant: None };
         array.reset(dtype, shape);
         array
     }
@@ -126,6 +130,7 @@ impl Array {
 
     /// Changes the type and the shape. The bytes stay as they were, and new ones are zero.
     pub(crate) fn reset(&mut self, dtype: DType, shape: &[usize]) {
+        self.constant.take_if(|_| (self.dtype, &self.shape[..]) != (dtype, shape));
         self.dtype = dtype;
         shape.clone_into(&mut self.shape);
         let lines = self.byte_len().div_ceil(size_of::<Line>());
@@ -154,6 +159,7 @@ impl Array {
 
     /// The values' bytes, to be changed.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.constant = None;
         let len = self.byte_len();
         &mut bytemuck::cast_slice_mut(&mut self.lines)[..len]
     }
@@ -168,6 +174,20 @@ impl Array {
     pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
         self.check::<E>()?;
         Ok(bytemuck::cast_slice_mut(self.bytes_mut()))
+    }
+
+    /// Calls `write`, unless the array still holds what a call with this `name` wrote. A column that
+    /// follows from its shape alone is so written only once for each recycled batch.
+    pub fn fill_once(
+        &mut self,
+        name: &'static str,
+        write: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.constant != Some(name) {
+            write(self)?;
+            self.constant = Some(name);
+        }
+        Ok(())
     }
 
     fn check<E: Element>(&self) -> Result<()> {

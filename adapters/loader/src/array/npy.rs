@@ -1,23 +1,15 @@
-//! NumPy's `.npy` and `.npz` formats.
+//! NumPy's `.npy` format. The header is parsed here, without allocating a syntax tree, because a
+//! general parser of Python literals takes far longer than copying a document's tokens.
 
-use std::cell::RefCell;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, ErrorKind, Read, Write};
 
 use feedline_core::{Error, Result};
-use npyz::{Endianness, NpyHeader, WriterBuilder};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
 
-use super::{Array, Arrays, Column, DType};
-use crate::file;
+use super::{Array, DType};
 
-/// NumPy itself refuses a header of over 10,000 bytes.
-const MOST_HEADER: usize = 10_000;
-/// The brackets of a plain array's header. The parser recurses, and slows down on nesting.
-const MOST_BRACKETS: usize = 4;
-/// Parsing a header takes far longer than copying a document's tokens, and headers repeat.
-const REMEMBERED_HEADERS: usize = 1 << 13;
+const MAGIC: &[u8; 6] = b"\x93NUMPY";
+/// NumPy refuses longer headers too.
+const MOST_HEADER: u32 = 10_000;
 
 const CODES: [(DType, &str); 12] = [
     (DType::Bool, "b1"),
@@ -34,143 +26,145 @@ const CODES: [(DType, &str); 12] = [
     (DType::F64, "f8"),
 ];
 
-struct Header {
-    dtype: DType,
-    shape: Vec<usize>,
-    swapped: bool,
-    fortran: bool,
+/// What comes before the values of a `.npy` file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NpyHeader {
+    /// The type of the values.
+    pub dtype: DType,
+    /// The length of each dimension.
+    pub shape: Vec<u64>,
+    /// Whether each value's most significant byte comes first.
+    pub big_endian: bool,
+    /// Whether the first axis varies fastest, and not the last.
+    pub fortran_order: bool,
+    /// Where the values start.
+    pub len: u64,
 }
 
-impl Header {
-    fn parse(bytes: &[u8]) -> Result<Self> {
-        if bytes.iter().skip(10).filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
-            return Err(Error::new("arrays of records are not supported"));
-        }
-        let header =
-            NpyHeader::from_reader(bytes).map_err(|error| Error::at("the npy header", error))?;
-        let code = header.dtype().descr();
-        let known = CODES.iter().find(|(_, known)| code.trim_matches('\'').get(1..) == Some(known));
-        let (npyz::DType::Plain(plain), Some(&(dtype, _))) = (header.dtype(), known) else {
-            return Err(Error::new(format!("arrays of {code} are not supported")));
+impl NpyHeader {
+    /// Reads up to the first value of an array of numbers that is `size` bytes long with its header.
+    pub fn read(mut reader: impl Read, size: u64) -> Result<Self> {
+        let mut read = |bytes: &mut [u8]| {
+            reader.read_exact(bytes).map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => Error::new("ends inside its NumPy header"),
+                _ => Error::other(error),
+            })
         };
-        Ok(Self {
-            dtype,
-            shape: header.shape().iter().map(|&len| len.try_into().unwrap_or(usize::MAX)).collect(),
-            swapped: ![Endianness::of_machine(), Endianness::Irrelevant]
-                .contains(&plain.endianness()),
-            fortran: header.order() == npyz::Order::Fortran,
-        })
+        let (mut magic, mut len) = ([0; 8], [0; 4]);
+        read(&mut magic)?;
+        let width = match (magic.starts_with(MAGIC), magic[6]) {
+            (false, _) => return Err(Error::new("is not a NumPy array")),
+            (_, 1) => 2,
+            (_, 2 | 3) => 4,
+            (_, version) => {
+                return Err(Error::new(format!("has the unknown .npy version {version}")));
+            }
+        };
+        read(&mut len[..width])?;
+        let len = u32::from_le_bytes(len);
+        if len > MOST_HEADER {
+            return Err(Error::new(format!("claims a NumPy header of {len} bytes")));
+        }
+        let mut text = vec![0; len as usize];
+        read(&mut text)?;
+        let header = Self::parse(text.trim_ascii(), 8 + width as u64 + u64::from(len))?;
+
+        // An empty array must not hide dimensions whose product overflows.
+        let sides = || header.shape.iter().copied();
+        let most = sides()
+            .try_fold(header.dtype.size() as u64, |bytes, side| bytes.checked_mul(side.max(1)));
+        let bytes = most.map(|most| if sides().any(|side| side == 0) { 0 } else { most });
+        if bytes.and_then(|bytes| bytes.checked_add(header.len)) != Some(size) {
+            return Err(Error::new(format!(
+                "has {size} bytes, which is not shape {:?}",
+                header.shape
+            ))
+            .cure("it is probably an unfinished copy; fetch it again"));
+        }
+        Ok(header)
     }
 
-    fn array(&self, bytes: &[u8]) -> Result<Array> {
-        let mut array = Array::from_bytes(self.dtype, &self.shape, bytes)?;
-        let size = self.dtype.size();
-        if self.fortran {
-            for (place, cell) in array.bytes_mut().chunks_exact_mut(size).enumerate() {
-                // The last axis varies fastest in `place`, and slowest in the file.
-                let axes = self.shape.iter().rev();
-                let (_, stored) =
-                    axes.fold((place, 0), |(rest, at), len| (rest / len, at * len + rest % len));
-                cell.copy_from_slice(&bytes[stored * size..][..size]);
+    /// Reads `{'descr': '<i4', 'fortran_order': False, 'shape': (3, 4), }`, with its keys in any order.
+    fn parse(text: &[u8], len: u64) -> Result<Self> {
+        let (mut descr, mut fortran_order, mut shape) = (None, None, None);
+        let mut quoted = text.split(|&byte| byte == b'\'' || byte == b'"').skip(1);
+        while let (Some(key), Some(after)) = (quoted.next(), quoted.next()) {
+            match (key, after.trim_ascii_start().strip_prefix(b":").map(<[u8]>::trim_ascii_start)) {
+                (b"descr", Some([])) => (descr, _) = (quoted.next(), quoted.next()),
+                (b"fortran_order", Some(value)) => fortran_order = Some(value.starts_with(b"True")),
+                (b"shape", Some([b'(', sides @ ..])) => shape = parse_shape(sides),
+                _ => {}
             }
         }
-        if self.swapped {
+        let (Some(descr), Some(fortran_order), Some(shape)) = (descr, fortran_order, shape) else {
+            return Err(Error::new("does not have the header of a plain NumPy array"));
+        };
+        let known = CODES.iter().find(|(_, code)| descr.get(1..) == Some(code.as_bytes()));
+        let (Some(&(dtype, _)), [order @ (b'<' | b'>' | b'|'), ..]) = (known, descr) else {
+            return Err(Error::new(format!(
+                "has the type {:?}, which is not supported",
+                String::from_utf8_lossy(descr)
+            )));
+        };
+        Ok(Self { dtype, shape, big_endian: *order == b'>', fortran_order, len })
+    }
+}
+
+fn parse_shape(text: &[u8]) -> Option<Vec<u64>> {
+    let (sides, _) = str::from_utf8(text).ok()?.split_once(')')?;
+    // Python 2 wrote an L after each number.
+    sides
+        .trim()
+        .split_terminator(',')
+        .map(|side| side.trim().trim_end_matches('L').parse().ok())
+        .collect()
+}
+
+impl Array {
+    /// Reads the bytes of a `.npy` file of numbers, in either byte order and either axis order.
+    pub fn from_npy(bytes: &[u8]) -> Result<Self> {
+        let header = NpyHeader::read(bytes, bytes.len() as u64)?;
+        let shape: Vec<usize> =
+            header.shape.into_iter().map(|side| side.try_into().unwrap_or(usize::MAX)).collect();
+        let (values, size) = (&bytes[header.len as usize..], header.dtype.size());
+        let mut array = Self::from_bytes(header.dtype, &shape, values)?;
+        if header.fortran_order {
+            for (place, cell) in array.bytes_mut().chunks_exact_mut(size).enumerate() {
+                // The last axis varies fastest in `place`, and slowest in the file.
+                let (_, stored) = shape
+                    .iter()
+                    .rev()
+                    .fold((place, 0), |(rest, at), len| (rest / len, at * len + rest % len));
+                cell.copy_from_slice(&values[stored * size..][..size]);
+            }
+        }
+        if header.big_endian != cfg!(target_endian = "big") {
             array.bytes_mut().chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
         Ok(array)
     }
 }
 
-impl Array {
-    /// Reads the bytes of a `.npy` file of numbers, in either byte order and either axis order.
-    pub fn from_npy(bytes: &[u8]) -> Result<Self> {
-        thread_local! {
-            static HEADERS: RefCell<hashbrown::HashMap<Box<[u8]>, Header>> = RefCell::default();
-        }
-        let len = match *bytes {
-            [0x93, b'N', b'U', b'M', b'P', b'Y', 1, _, a, b, ..] => {
-                10 + usize::from(u16::from_le_bytes([a, b]))
-            }
-            [0x93, b'N', b'U', b'M', b'P', b'Y', _, _, a, b, c, d, ..] => {
-                12 + u32::from_le_bytes([a, b, c, d]) as usize
-            }
-            _ => return Err(Error::new("not an array in NumPy's npy format")),
-        };
-        let Some((header, values)) = bytes.split_at_checked(len).filter(|_| len <= MOST_HEADER)
-        else {
-            return Err(Error::new(format!("the npy header claims {len} bytes")));
-        };
-        HEADERS.with_borrow_mut(|headers| {
-            if let Some(known) = headers.get(header) {
-                return known.array(values);
-            }
-            if headers.len() == REMEMBERED_HEADERS {
-                headers.clear();
-            }
-            headers.entry(header.into()).or_insert(Header::parse(header)?).array(values)
-        })
-    }
-}
-
-impl Arrays {
-    /// Writes the columns as a `.npz` file. A ragged column `x` becomes its values `x`, with
-    /// `x_offsets` and `x_shapes`.
-    pub fn write_npz(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::write(path.as_ref(), |out| {
-            let mut zip = ZipWriter::new(out);
-            let mut add = |name: &str, code: &str, shape: &[usize], bytes: &[u8]| {
-                let options =
-                    SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-                zip.start_file(format!("{name}.npy"), options.large_file(bytes.len() >= 1 << 31))?;
-                write_header(&mut zip, code, shape)?;
-                zip.write_all(bytes)
-            };
-            for (name, column) in self.iter() {
-                match column {
-                    Column::Dense(array) => add(name, code(array), array.shape(), array.bytes())?,
-                    Column::Ragged(ragged) => {
-                        let (values, rows) = (&ragged.values, ragged.offsets.len() - 1);
-                        let wide = |list: &[usize]| -> Vec<u8> {
-                            list.iter().flat_map(|&one| (one as i64).to_ne_bytes()).collect()
-                        };
-                        add(name, code(values), values.shape(), values.bytes())?;
-                        add(&format!("{name}_offsets"), "i8", &[rows + 1], &wide(&ragged.offsets))?;
-                        add(
-                            &format!("{name}_shapes"),
-                            "i8",
-                            &[rows, ragged.shape(0).len()],
-                            &wide(&ragged.shapes),
-                        )?;
-                    }
-                    Column::Text(rows) => {
-                        let width = rows.iter().map(|row| row.chars().count()).fold(1, usize::max);
-                        let padded = rows
-                            .iter()
-                            .flat_map(|row| row.chars().chain(std::iter::repeat('\0')).take(width));
-                        let bytes: Vec<u8> =
-                            padded.flat_map(|letter| u32::from(letter).to_ne_bytes()).collect();
-                        add(name, &format!("U{width}"), &[rows.len()], &bytes)?;
-                    }
-                }
-            }
-            Ok(zip.finish().map(drop)?)
-        })
-    }
-}
-
-fn code(array: &Array) -> &'static str {
+/// NumPy's name for the type of an array's values, without the byte order.
+pub(super) fn code(array: &Array) -> &'static str {
     CODES.iter().find(|(dtype, _)| *dtype == array.dtype()).expect("every type has a code").1
 }
 
-fn write_header(out: &mut impl Write, code: &str, shape: &[usize]) -> io::Result<()> {
-    let order =
-        if matches!(code, "b1" | "u1" | "i1") { "|" } else { Endianness::of_machine().to_str() };
-    let dtype = npyz::DType::Plain(format!("{order}{code}").parse().map_err(io::Error::other)?);
-    let shape: Vec<u64> = shape.iter().map(|&len| len as u64).collect();
-    npyz::WriteOptions::new_header_only()
-        .dtype(dtype)
-        .shape(&shape)
-        .writer(out)
-        .write_header_only()
-        .map(drop)
+pub(super) fn write_header(out: &mut impl Write, code: &str, shape: &[usize]) -> io::Result<()> {
+    let order = match code {
+        "b1" | "u1" | "i1" => '|',
+        _ if cfg!(target_endian = "big") => '>',
+        _ => '<',
+    };
+    let sides: String = shape.iter().map(|side| format!("{side},")).collect();
+    let text =
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sides}), }}");
+    // The values start at a multiple of 64 bytes.
+    let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
+    out.write_all(
+        &[MAGIC, &[1, 0][..], &u16::try_from(len).map_err(io::Error::other)?.to_le_bytes()]
+            .concat(),
+    )?;
+    writeln!(out, "{text:0$}", len - 1)
 }

@@ -24,10 +24,9 @@ pub(super) struct Direct<T, B> {
 impl<T: Send + 'static, B: Default + Send + 'static> Direct<T, B> {
     pub(super) fn new(shared: Arc<Shared<T, B>>) -> Self {
         let plan = &shared.runtime.plan;
-        let sequential = plan.sources.iter().any(|source| source.spec.info.is_sequential());
         let cursors = || Arc::new(Mutex::new(plan.sources.iter().map(|_| None).collect()));
         let fill = shared.recipe.fill.filter(|_| plan.is_columnar());
-        Self { fill, cursors: sequential.then(cursors), shared }
+        Self { fill, cursors: plan.is_sequential().then(cursors), shared }
     }
 }
 

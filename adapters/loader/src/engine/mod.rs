@@ -12,7 +12,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use feedline_core::lane::LaneState;
-use feedline_core::{Error, Result, SampleId, Shuffle};
+use feedline_core::{Error, Result, SampleId};
 
 use crate::batch::{Buffers, Contents};
 use crate::node::{Chunk, Context, Node, Outcome, Read};
@@ -239,10 +239,7 @@ impl<T: Send + 'static, B: Send + 'static> Launch<B> for Recipe<T, B> {
     where
         B: Default,
     {
-        let by_lanes = runtime.plan.stateful
-            || runtime.plan.sources.iter().any(|source| {
-                source.spec.info.is_sequential() && source.order.shuffle() == Shuffle::Window
-            });
+        let by_lanes = runtime.plan.runs_lanes();
         let recycler = Recycler::new(runtime.prefetch + 4);
         let shared = Arc::new(Shared { recipe: self, runtime, recycler, cost: 0.into() });
         match by_lanes {

@@ -75,6 +75,9 @@ impl Map {
         // SAFETY: another process may change the file, which no map can prevent. The bytes are only
         // lent within `read`, which survives a truncation and then discards what was read.
         let bytes = unsafe { Mmap::map(file) }.ok().filter(|bytes| !bytes.is_empty())?;
+        // Only a hint: pages that come from the disk then arrive in large pieces, and take fewer faults.
+        #[cfg(target_os = "linux")]
+        let _ = bytes.advise(memmap2::Advice::HugePage);
         MAPS.fetch_add(1, SeqCst);
         let mut map = Self { bytes, path: path.into(), shrunk: false.into(), sentinel: (0, 0) };
         map.sentinel = map.guarded(|bytes| {
@@ -110,7 +113,7 @@ impl Map {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: a prefetch is a hint that never faults, and every x86-64 has it.
             unsafe {
-                std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T0);
+                std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T1);
             }
             #[cfg(target_arch = "aarch64")]
             // SAFETY: a prefetch is a hint that never faults, and changes no register or memory.

@@ -250,6 +250,18 @@ impl Plan {
         self.sources.partition_point(|source| source.spec.number < number)
     }
 
+    pub(crate) fn is_sequential(&self) -> bool {
+        self.sources.iter().any(|source| source.spec.info.is_sequential())
+    }
+
+    /// Whether steps are made lane by lane: for the lanes' state, or for their windows on a stream.
+    pub(crate) fn runs_lanes(&self) -> bool {
+        let streams_windows = |source: &Planned| {
+            source.spec.info.is_sequential() && source.order.shuffle() == Shuffle::Window
+        };
+        self.stateful || self.sources.iter().any(streams_windows)
+    }
+
     /// Whether the source can fill each batch itself.
     pub(crate) fn is_columnar(&self) -> bool {
         let plain = |spec: &Spec| spec.info.is_columnar() && spec.stages.is_empty();

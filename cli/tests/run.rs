@@ -1,0 +1,144 @@
+//! `run`, `order`, `locate`, `index` and `shards`, on the bundled digits.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::{TempDir, tempdir};
+
+const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../data/digits/test");
+
+fn command(folder: &TempDir, line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_feedline"));
+    command
+        .current_dir(folder)
+        .env_clear()
+        .args(line.split_whitespace().map(|word| word.replace("DIGITS", DIGITS)));
+    command
+}
+
+fn output(folder: &TempDir, line: &str) -> String {
+    let output = command(folder, line).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn steps(folder: &TempDir, line: &str) -> Vec<Value> {
+    output(folder, line).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn keys(steps: &[Value]) -> Vec<Value> {
+    steps.iter().flat_map(|step| step["keys"].as_array().unwrap().clone()).collect()
+}
+
+#[test]
+fn run_follows_the_order_and_locate_inverts_it() {
+    let folder = tempdir().unwrap();
+    let stored = keys(&steps(&folder, "run DIGITS --batch 357 --eval --print"));
+    let run = keys(&steps(&folder, "run DIGITS --batch 8 --seed 3 --steps 60 --print"));
+    let order = output(&folder, "order --samples 357 --batch 8 --seed 3 --steps 60");
+    assert!(
+        order.split_whitespace().map(|index| &stored[index.parse::<usize>().unwrap()]).eq(&run)
+    );
+
+    let key = run[400].as_str().unwrap();
+    let found =
+        steps(&folder, &format!("locate DIGITS --batch 8 --seed 3 --key {key} --epochs 2 --json"));
+    assert_eq!((found.len(), &found[1]), (2, &json!({"step": 50, "row": 0, "epoch": 1})));
+}
+
+#[test]
+fn padding_is_null_and_a_dump_holds_the_decoded_fields() {
+    let folder = tempdir().unwrap();
+    let last =
+        steps(&folder, "run DIGITS --batch 4 --eval --from-step 89 --print --dump out").remove(0);
+    for name in ["keys", "crc32"] {
+        assert!(
+            last[name].as_array().unwrap().iter().map(Value::is_null).eq([false, true, true, true])
+        );
+    }
+    let dump = std::fs::read(folder.path().join("out/step-000089.npz")).unwrap();
+    assert!(
+        String::from_utf8_lossy(&dump)
+            .contains("'|u1', 'fortran_order': False, 'shape': (4,8,8,1,)")
+    );
+}
+
+#[test]
+fn a_killed_run_resumes_on_another_world_size_with_nothing_lost() {
+    let folder = tempdir().unwrap();
+    let run = "run DIGITS --batch 8 --print";
+    let mut child = command(&folder, &format!("{run} --save state --save-every 1"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let seen = lines.by_ref().take(12).count();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let seen = seen + lines.count();
+
+    let half = format!("{run} --steps {} --rank 1 --ranks 2", seen + 5);
+    let resumed = steps(&folder, &format!("{half} --resume state"));
+    assert!((5..=6).contains(&resumed.len()) && steps(&folder, &half).ends_with(&resumed));
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let folder = tempdir().unwrap();
+    for line in [
+        "run DIGITS --batch 8 --print",
+        "order --samples 9 --batch 3",
+        "shards {0..9} --passes 99999999",
+    ] {
+        let mut child =
+            command(&folder, line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        drop(child.stdout.take());
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(
+            (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
+            (Some(0), ""),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn bad_usage_and_bad_input_exit_2_and_name_the_cause() {
+    let folder = tempdir().unwrap();
+    output(&folder, "run DIGITS --batch 8 --steps 1 --save state");
+    for (line, words) in [
+        ("run DIGITS", "batch"),
+        ("run absent.tar --batch 8", "absent.tar"),
+        ("run DIGITS --batch 8 --resume nowhere", "nowhere holds no complete checkpoint"),
+        (
+            "run DIGITS --batch 8 --seed 1 --resume state",
+            "state: the checkpoint was saved with seed 0, not 1",
+        ),
+        ("run DIGITS --batch 8 --epochs 1 --remainder short --rank 0 --ranks 2", "one rank"),
+        ("run DIGITS --batch 8 --threads 0", "threads"),
+        ("run DIGITS --batch 8 --split val", "no split val"),
+        ("run DIGITS --batch 8 --save DIGITS/digits-00.tar/state", "digits-00.tar/state"),
+        ("order --samples 9 --batch 12 --lanes 4 --shuffle window --rank 0 --ranks 3", "4 lanes"),
+        ("locate DIGITS --batch 8 --key absent", "absent"),
+        ("index .", "holds no .tar"),
+    ] {
+        let output = command(&folder, line).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains(words), "{line}: {message}");
+    }
+}
+
+#[test]
+fn index_sums_up_the_shards() {
+    let folder = tempdir().unwrap();
+    std::fs::copy(format!("{DIGITS}/digits-00.tar"), folder.path().join("a.tar")).unwrap();
+    assert_eq!(output(&folder, "index ."), "1 shards, 250 samples, 0.5 MB; fields: cls, png\n");
+}
+
+#[test]
+fn shards_prints_a_line_a_pass_for_the_launchers_rank() {
+    let folder = tempdir().unwrap();
+    let mut command = command(&folder, "shards s{0..7} --chunk-size 10 --data-sharding --passes 2");
+    let output = command.envs([("RANK", "1"), ("WORLD_SIZE", "2")]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "s4 s5 s7 s6\ns5 s7 s6 s4\n");
+}
