@@ -192,6 +192,14 @@ fn storage_order_compares_digits_as_numbers() {
 }
 
 #[test]
+fn keys_numbered_apart_merge_into_one_numbering() {
+    let parts: [&[&str]; 4] = [&[], &["a", "b"], &["c", "a"], &["c", "d", "b"]];
+    let (keys, maps) = Keys::merge(parts.map(|part| numbered(part).0).into());
+    assert_eq!(maps, [vec![], vec![0, 1], vec![2, 0], vec![2, 3, 1]]);
+    assert_eq!((keys.len(), keys.get(3)), (4, Key::Text("d")));
+}
+
+#[test]
 fn too_many_parts_are_left_out_of_the_header() {
     let parts = (0..100_000).map(|shard| (format!("shard-{shard:06}.tar"), 10));
     let run = Run::new(1).source(SourceInfo::new("web", 1_000_000).parts(parts));

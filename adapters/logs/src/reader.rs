@@ -1,7 +1,6 @@
 use std::fmt;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::{fs, thread};
 
@@ -14,7 +13,7 @@ use crate::scan::{Owner, Scanned, Shared, scan};
 use crate::spool::Spool;
 use crate::timeline::Timeline;
 
-/// Threads take turns to number keys, so more would only wait.
+/// Each thread holds the keys that it has seen, so more would cost memory.
 const MAX_THREADS: usize = 4;
 
 type Choose<'a> = Box<dyn FnMut(&[&Loader]) -> Result<u64> + 'a>;
@@ -166,34 +165,40 @@ impl<'a> Reader<'a> {
             paths.iter().filter_map(|path| fs::metadata(path).ok()).map(|file| file.len()).sum();
         let (done, next, progress) = (AtomicU64::new(0), AtomicUsize::new(0), &self.progress);
         let on_bytes = &|count| progress(done.fetch_add(count, Relaxed) + count, total);
-        let shared =
-            Shared { keys: Mutex::default(), spool: Spool::new(), loading_order, on_bytes };
-        let work = || {
+        let shared = Shared { spool: Spool::new(), loading_order, on_bytes };
+        let work = |thread| {
+            let mut known = Keys::new();
             let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let scanned = places.map_while(|place| Some((place, scan(paths.get(place)?, &shared))));
+            let scanned = places.map_while(|place| {
+                Some((place, scan(paths.get(place)?, &shared, thread, &mut known)))
+            });
             // Files are taken in order, so the first damaged one is always reached.
             let stop = |(_, file): &(usize, Result<Scanned>)| {
                 if file.is_err() {
                     next.fetch_max(paths.len(), Relaxed);
                 }
             };
-            scanned.inspect(stop).collect::<Vec<_>>()
+            (scanned.inspect(stop).collect::<Vec<_>>(), known)
         };
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let parts = thread::scope(|scope| {
-            let workers: Vec<_> =
-                (0..threads.min(paths.len())).map(|_| scope.spawn(work)).collect();
+            let workers: Vec<_> = (0..threads.min(paths.len()))
+                .map(|thread| scope.spawn(move || work(thread)))
+                .collect();
             workers.into_iter().map(|worker| worker.join()).collect::<Vec<_>>()
         });
-        let mut files = Vec::new();
+        let (mut files, mut keys) = (Vec::new(), Vec::new());
         for part in parts {
-            files.extend(part.map_err(|_| Error::new("a thread that read the logs panicked"))?);
+            let (scanned, known) =
+                part.map_err(|_| Error::new("a thread that read the logs panicked"))?;
+            files.extend(scanned);
+            keys.push(known);
         }
         files.sort_by_key(|(place, _)| *place);
         let files = files.into_iter().map(|(_, file)| file).collect::<Result<_>>()?;
-        let mut keys = shared.keys.into_inner().map_err(Error::new)?;
-        keys.seal();
-        Ok((files, keys, shared.spool))
+        let ((keys, numbers), mut spool) = (Keys::merge(keys), shared.spool);
+        spool.numbers = numbers;
+        Ok((files, keys, spool))
     }
 }
 

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
 
 use feedline_core::log::{Batch, Decoder, EnergonLoader, Event, KeyList, Keys, Origin, Run};
 use feedline_core::{Error, Result};
@@ -58,7 +57,6 @@ pub(crate) struct Scanned {
 
 /// What the threads that read files share.
 pub(crate) struct Shared<'a> {
-    pub(crate) keys: Mutex<Keys>,
     pub(crate) spool: Spool,
     /// Whether to keep what Energon's workers read from disk, in place of batches.
     pub(crate) loading_order: bool,
@@ -74,6 +72,8 @@ struct Waiting {
 
 struct Scan<'a> {
     shared: &'a Shared<'a>,
+    thread: usize,
+    known: &'a mut Keys,
     file: Scanned,
     /// The latest segment of each owner and rank, and the step that its first began at.
     latest: BTreeMap<(Owner, u32), (usize, u64)>,
@@ -89,7 +89,13 @@ impl Read for Counted<'_> {
     }
 }
 
-pub(crate) fn scan(path: &Path, shared: &Shared<'_>) -> Result<Scanned> {
+/// Each thread numbers keys by itself, in `known`: a shared table would make them take turns.
+pub(crate) fn scan(
+    path: &Path,
+    shared: &Shared<'_>,
+    thread: usize,
+    known: &mut Keys,
+) -> Result<Scanned> {
     let name = path.display().to_string();
     let failed = |error| Error::at(&name, error);
     let file = Counted(File::open(path).map_err(failed)?, shared.on_bytes);
@@ -98,7 +104,8 @@ pub(crate) fn scan(path: &Path, shared: &Shared<'_>) -> Result<Scanned> {
         input = Box::new(BufReader::with_capacity(READ_BYTES, MultiGzDecoder::new(input)));
     }
     let (file, latest) = (Scanned::default(), BTreeMap::new());
-    let mut scan = Scan { shared, file, latest, keys: KeyList::new(), waiting: Vec::new() };
+    let mut scan =
+        Scan { shared, thread, known, file, latest, keys: KeyList::new(), waiting: Vec::new() };
     let mut decoder = Decoder::new(&name);
     loop {
         let bytes = match input.fill_buf() {
@@ -203,7 +210,7 @@ impl Scan<'_> {
 
     fn spool(&mut self) -> Result<()> {
         let mut numbers = Vec::with_capacity(self.keys.len());
-        self.shared.keys.lock().map_err(Error::new)?.number(&self.keys, &mut numbers)?;
+        self.known.number(&self.keys, &mut numbers)?;
         // Epochs are only compared, so their low bits will do.
         let epochs: Vec<u32> = self.keys.epochs().iter().map(|&epoch| epoch as u32).collect();
         self.waiting.sort_by_key(|batch| batch.segment);
@@ -214,7 +221,9 @@ impl Scan<'_> {
                 let (keys, epochs) = (&numbers[batch.keys.clone()], &epochs[batch.epochs.clone()]);
                 Record { step: batch.step, keys, epochs }.write(&mut words);
             }
-            self.file.segments[batches[0].segment].chunks.push(self.shared.spool.write(&words)?);
+            self.file.segments[batches[0].segment]
+                .chunks
+                .push(self.shared.spool.write(&words, self.thread)?);
         }
         self.keys.clear();
         self.waiting.clear();

@@ -14,21 +14,27 @@ const IN_MEMORY: usize = 16 << 20;
 pub(crate) struct Chunk {
     offset: u64,
     words: usize,
+    /// The thread that numbered its keys.
+    thread: usize,
 }
 
 #[derive(Debug)]
-pub(crate) struct Spool(Mutex<SpooledTempFile>);
+pub(crate) struct Spool {
+    file: Mutex<SpooledTempFile>,
+    /// For each thread, the final number of each key that it numbered.
+    pub(crate) numbers: Vec<Vec<u32>>,
+}
 
 impl Spool {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(SpooledTempFile::new(IN_MEMORY)))
+        Self { file: Mutex::new(SpooledTempFile::new(IN_MEMORY)), numbers: Vec::new() }
     }
 
-    pub(crate) fn write(&self, words: &[u32]) -> Result<Chunk> {
+    pub(crate) fn write(&self, words: &[u32], thread: usize) -> Result<Chunk> {
         self.with(|file| {
             let offset = file.seek(SeekFrom::End(0))?;
             file.write_all(bytemuck::cast_slice(words))?;
-            Ok(Chunk { offset, words: words.len() })
+            Ok(Chunk { offset, words: words.len(), thread })
         })
     }
 
@@ -37,11 +43,20 @@ impl Spool {
         self.with(|file| {
             file.seek(SeekFrom::Start(chunk.offset))?;
             file.read_exact(bytemuck::cast_slice_mut(words))
-        })
+        })?;
+        let (numbers, mut at) = (&self.numbers[chunk.thread], 0);
+        while let Some(record) = Record::read(&words[at..]) {
+            let (keys, size) = (record.keys.len(), record.words());
+            for key in &mut words[at + Record::HEAD..][..keys] {
+                *key = numbers[*key as usize];
+            }
+            at += size;
+        }
+        Ok(())
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut SpooledTempFile) -> io::Result<T>) -> Result<T> {
-        work(&mut *self.0.lock().map_err(Error::new)?).map_err(|error| {
+        work(&mut *self.file.lock().map_err(Error::new)?).map_err(|error| {
             Error::at(format_args!("a file in {}", std::env::temp_dir().display()), error)
                 .cure("set TMPDIR to a folder with room")
         })

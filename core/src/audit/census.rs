@@ -111,8 +111,9 @@ impl Clock {
     }
 }
 
-/// All that is kept of one key: 32 bytes.
+/// All that is kept of one key: 32 bytes, within one cache line.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
 pub(super) struct Sample {
     /// The position, the rank and the epoch of its latest delivery.
     pub(super) last: u64,

@@ -106,7 +106,7 @@ impl Heatmap {
         let Some(column) = columns.nth(pixel(step, self.halvings.steps)) else { return };
         for row in rows {
             if let Some(sum) = column.get_mut(pixel(row, self.halvings.rows)) {
-                *sum = [0, 1, 2].map(|channel| sum[channel] + u64::from(color[channel]));
+                sum.iter_mut().zip(color).for_each(|(sum, part)| *sum += u64::from(part));
             }
         }
     }

@@ -3,12 +3,9 @@
 use alloc::format;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::hash::{BuildHasher, Hasher};
-
-use hashbrown::DefaultHashBuilder;
 
 use super::MAX_KEYS;
-use crate::{Error, Result, SampleId};
+use crate::{Error, Fingerprint, Result, SampleId};
 
 /// Starts the bytes of a sample's id. No UTF-8 text holds it.
 const ID: u8 = 0xff;
@@ -30,8 +27,8 @@ pub enum Key<'a> {
 /// A list of keys in one allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeyList {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
+    names: Names,
+    hashes: Vec<u64>,
     epochs: Vec<u64>,
 }
 
@@ -43,18 +40,19 @@ impl KeyList {
 
     /// The number of keys.
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.hashes.len()
     }
 
     /// Whether there is none.
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.hashes.is_empty()
     }
 
     /// Empties the list and keeps its memory.
     pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.ends.clear();
+        self.names.bytes.clear();
+        self.names.ends.clear();
+        self.hashes.clear();
         self.epochs.clear();
     }
 
@@ -66,23 +64,25 @@ impl KeyList {
 
     /// Adds a sample by its place in storage, and its epoch.
     pub fn push_id(&mut self, id: SampleId) {
-        self.bytes.push(ID);
-        self.bytes.extend_from_slice(&id.source.to_be_bytes());
-        self.push_bytes(&id.index.to_be_bytes());
+        let mut bytes = [ID; 13];
+        bytes[1..5].copy_from_slice(&id.source.to_be_bytes());
+        bytes[5..].copy_from_slice(&id.index.to_be_bytes());
+        self.push_bytes(&bytes);
         self.epochs.push(id.epoch);
     }
 
     /// Adds all of `other`'s keys.
     pub fn append(&mut self, other: &Self) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(&other.bytes);
-        self.ends.extend(other.ends.iter().map(|end| start + end));
+        let start = self.names.bytes.len();
+        self.names.bytes.extend_from_slice(&other.names.bytes);
+        self.names.ends.extend(other.names.ends.iter().map(|end| start + end));
+        self.hashes.extend_from_slice(&other.hashes);
         self.epochs.extend_from_slice(&other.epochs);
     }
 
     /// The keys, in order.
     pub fn iter(&self) -> impl Iterator<Item = Key<'_>> {
-        self.slices().map(decode)
+        (0..self.len()).map(|place| decode(self.names.get(place)))
     }
 
     /// The epoch of each key that was added with [`KeyList::push_id`].
@@ -92,6 +92,24 @@ impl KeyList {
 
     #[inline]
     fn push_bytes(&mut self, key: &[u8]) {
+        self.names.push(key);
+        let start = Fingerprint::new().word(key.len() as u64);
+        let words = key.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let tail =
+            key.last_chunk().map_or_else(|| word_at(key, 0), |word| u64::from_le_bytes(*word));
+        self.hashes.push(words.fold(start, Fingerprint::word).word(tail).finish());
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Names {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Names {
+    #[inline]
+    fn push(&mut self, key: &[u8]) {
         self.bytes.extend_from_slice(key);
         self.ends.push(self.bytes.len());
     }
@@ -99,10 +117,6 @@ impl KeyList {
     #[inline]
     fn get(&self, place: usize) -> &[u8] {
         &self.bytes[place.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[place]]
-    }
-
-    fn slices(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.len()).map(|place| self.get(place))
     }
 }
 
@@ -116,16 +130,18 @@ fn decode(bytes: &[u8]) -> Key<'_> {
 }
 
 /// Gives each distinct key a number, counting from 0 in order of first sight.
+///
+/// Keys are told apart by a 64-bit hash, which saves two cache misses in three. Among a million
+/// keys, the odds that any two count as one are below one in thirty million.
 #[derive(Clone, Debug, Default)]
 pub struct Keys {
-    names: KeyList,
-    /// Open addressing: a hash above a number plus one, or 0. A key's first slot is the top bits
-    /// of its hash, so growing is one sweep in order.
-    slots: Vec<u64>,
-    hasher: DefaultHashBuilder,
+    names: Names,
+    /// Open addressing: the halves of a hash, and a number plus one or else 0. A key's first slot
+    /// is the top bits of its hash, so growing is one sweep in order.
+    slots: Vec<[u32; 3]>,
 }
 
-/// Keys are looked up in groups, a stage at a time, so that their cache misses overlap.
+/// Keys are looked up in groups, so that their cache misses overlap.
 const GROUP: usize = 64;
 
 impl Keys {
@@ -136,12 +152,12 @@ impl Keys {
 
     /// The number of distinct keys.
     pub fn len(&self) -> usize {
-        self.names.len()
+        self.names.ends.len()
     }
 
     /// Whether there is none.
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+        self.names.ends.is_empty()
     }
 
     /// The key with this number.
@@ -154,73 +170,88 @@ impl Keys {
 
     /// Appends the number of each key of `list` to `numbers`.
     pub fn number(&mut self, list: &KeyList, numbers: &mut Vec<u32>) -> Result<()> {
-        for start in (0..list.len()).step_by(GROUP) {
-            if (self.len() + GROUP) * 2 > self.slots.len() {
+        for (group, hashes) in list.hashes.chunks(GROUP).enumerate() {
+            if (self.len() + GROUP) * 3 > self.slots.len() * 2 {
                 self.grow()?;
             }
-            let group = start..list.len().min(start + GROUP);
-            let mut hashes = [0; GROUP];
-            for (hash, place) in hashes.iter_mut().zip(group.clone()) {
-                let mut hasher = self.hasher.build_hasher();
-                hasher.write(list.get(place));
-                *hash = hasher.finish() & !u64::from(u32::MAX);
+            // Safe code has no prefetch, but loads with no branch between them do as well.
+            let warm = hashes.iter().map(|hash| self.slots[self.home((hash >> 32) as u32)][2]);
+            core::hint::black_box(warm.fold(0, |any, number| any | number));
+            for (place, &hash) in (group * GROUP..).zip(hashes) {
+                let hash = [(hash >> 32) as u32, hash as u32];
+                let at = self.find(hash);
+                if self.slots[at][2] == 0 {
+                    self.names.push(list.names.get(place));
+                    self.slots[at] = [hash[0], hash[1], self.len() as u32];
+                }
+                numbers.push(self.slots[at][2] - 1);
             }
-            self.warm(&hashes);
-            numbers.extend(group.zip(hashes).map(|(place, hash)| self.find(list.get(place), hash)));
         }
         Ok(())
     }
 
-    /// Frees the table that [`Keys::number`] needs. Keys numbered afterwards all count as new.
-    pub fn seal(&mut self) {
-        self.slots = Vec::new();
-    }
-
-    /// Reads what the lookups will, with no branch to mispredict: safe code has no prefetch.
-    fn warm(&self, hashes: &[u64; GROUP]) {
-        let Some(last) = self.len().checked_sub(1) else { return };
-        let slots = hashes.map(|hash| self.slots[self.home(hash)]);
-        let ends =
-            slots.map(|slot| self.names.ends[(slot as u32 as usize).saturating_sub(1).min(last)]);
-        let bytes = ends.iter().filter_map(|end| self.names.bytes.get(end.wrapping_sub(1)));
-        core::hint::black_box(bytes.fold(0, |any, byte| any | byte));
-    }
-
-    #[inline]
-    fn home(&self, hash: u64) -> usize {
-        (hash >> (64 - self.slots.len().trailing_zeros())) as usize
-    }
-
-    #[inline]
-    fn find(&mut self, key: &[u8], hash: u64) -> u32 {
-        let mut at = self.home(hash);
-        loop {
-            let slot = self.slots[at];
-            if slot == 0 {
-                self.names.push_bytes(key);
-                self.slots[at] = hash | self.len() as u64;
-                return self.len() as u32 - 1;
+    /// Joins keys that were numbered apart, as by several threads, and gives for each part the
+    /// new number of each of its keys. The result is for looking up only: it would number any
+    /// further key as new.
+    pub fn merge(parts: Vec<Self>) -> (Self, Vec<Vec<u32>>) {
+        const NEW: u32 = u32::MAX;
+        let (mut names, mut maps) = (Names::default(), Vec::<Vec<u32>>::new());
+        let mut earlier = Vec::<Self>::new();
+        for mut part in parts {
+            let mut map = vec![NEW; part.len()];
+            // Both tables are in order of hash, so this reads them from end to end.
+            for (other, its_map) in earlier.iter().zip(&maps).filter(|(_, map)| !map.is_empty()) {
+                for &[high, low, number] in part.slots.iter().filter(|slot| slot[2] != 0) {
+                    if let Some(known) = other.slots[other.find([high, low])][2].checked_sub(1) {
+                        map[number as usize - 1] = its_map[known as usize];
+                    }
+                }
             }
-            let number = slot as u32 - 1;
-            if (slot ^ hash) >> 32 == 0 && self.names.get(number as usize) == key {
-                return number;
+            let own = core::mem::take(&mut part.names);
+            if names.ends.is_empty() {
+                (0..).zip(&mut map).for_each(|(place, number)| *number = place);
+                names = own;
+            } else {
+                for (place, number) in map.iter_mut().enumerate().filter(|(_, n)| **n == NEW) {
+                    *number = names.ends.len() as u32;
+                    names.push(own.get(place));
+                }
+            }
+            maps.push(map);
+            earlier.push(part);
+        }
+        (Self { names, slots: Vec::new() }, maps)
+    }
+
+    #[inline]
+    fn home(&self, high: u32) -> usize {
+        ((u64::from(high) * self.slots.len() as u64) >> 32) as usize
+    }
+
+    /// The slot that holds `hash`, or the empty one where it belongs.
+    #[inline]
+    fn find(&self, hash: [u32; 2]) -> usize {
+        let mut at = self.home(hash[0]);
+        loop {
+            let [high, low, number] = self.slots[at];
+            if (number == 0) | ([high, low] == hash) {
+                return at;
             }
             at = (at + 1) & (self.slots.len() - 1);
         }
     }
 
     fn grow(&mut self) -> Result<()> {
-        let size = ((self.len() + GROUP) * 2).next_power_of_two();
-        if size > 2 * MAX_KEYS {
+        if self.len() >= MAX_KEYS {
             return Err(Error::new(format!("the logs hold more than {MAX_KEYS} distinct keys"))
                 .cure("name fewer ranks' logs"));
         }
-        let old = core::mem::replace(&mut self.slots, vec![0; size]);
-        for slot in old.into_iter().filter(|&slot| slot != 0) {
-            let mut at = self.home(slot);
-            while self.slots[at] != 0 {
-                at = (at + 1) & (size - 1);
-            }
+        // Written out, not left as zero pages: those would fault on reading and again on writing.
+        let mut slots = Vec::new();
+        slots.resize(((self.len() + GROUP) * 2).next_power_of_two(), core::hint::black_box([0; 3]));
+        let old = core::mem::replace(&mut self.slots, slots);
+        for slot in old.into_iter().filter(|slot| slot[2] != 0) {
+            let at = self.find([slot[0], slot[1]]);
             self.slots[at] = slot;
         }
         Ok(())
