@@ -1,0 +1,89 @@
+//! `feedline analyze` and `feedline audit`.
+
+use std::fmt::Write;
+use std::fs;
+use std::io::Cursor;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The exit code, standard output and standard error of a command line run in `dir`.
+fn feedline(dir: &Path, words: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_feedline"));
+    let output = command.args(words.split(' ')).current_dir(dir).output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    (output.status.code().unwrap(), out, err)
+}
+
+fn json(dir: &Path, words: &str) -> Value {
+    let (_, out, err) = feedline(dir, words);
+    serde_json::from_str(&out).expect(&err)
+}
+
+/// Three ranks whose files do not sort by rank.
+fn write_energon_logs(dir: &Path) {
+    for rank in 0..3 {
+        let config = r#"{"map_fn_config": {"training": true, "_path": "/data"}}"#;
+        let mut log = format!(
+            r#"{{"t": "SavableLoader.__init__", "r": {rank}, "id": 0, "config": {config}}}"#
+        );
+        for step in 0..13 {
+            let keys = [0, 1, 2].map(|row| ((step * step + 5 * rank + 7 * row) % 23).to_string());
+            let head = r#"{"t": "SavableDataLoader.yield", "id": 0"#;
+            write!(log, "\n{head}, \"r\": {rank}, \"global_idx\": {step}, \"keys\": {keys:?}}}")
+                .unwrap();
+        }
+        fs::write(dir.join(format!("{}.jsonl", rank * 6)), log).unwrap();
+    }
+}
+
+#[test]
+fn the_picture_has_the_pixels_of_energons() {
+    let dir = tempfile::tempdir().unwrap();
+    write_energon_logs(dir.path());
+    let summary = json(
+        dir.path(),
+        "analyze-debug . --heatmap-steps 4 --heatmap-samples 4 --heatmap-gain 1.5 --json",
+    );
+    assert_eq!((&summary["unique_keys"], &summary["steps"]), (&23.into(), &13.into()));
+    let file = Cursor::new(fs::read(dir.path().join("heatmap.png")).unwrap());
+    let mut png = png::Decoder::new(file).read_info().unwrap();
+    let mut pixels = vec![0; png.output_buffer_size().unwrap()];
+    assert_eq!(png.next_frame(&mut pixels).unwrap().width, 4);
+    // From megatron-energon 7.4.1, on the same logs with the same flags.
+    assert_eq!(
+        pixels,
+        [
+            255, 255, 255, 251, 255, 255, 177, 191, 110, 0, 0, 34, 222, 223, 238, 182, 191, 119,
+            255, 255, 255, 153, 159, 84, 216, 223, 161, 255, 255, 255, 194, 191, 221, 34, 31, 59
+        ]
+    );
+}
+
+#[test]
+fn an_error_exits_with_1_a_warning_with_0_and_bad_input_with_2() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = |steps: u32| -> String {
+        (0..steps)
+            .map(|step| format!("{{\"step\": {step}, \"keys\": [{}]}}\n", step % 100))
+            .collect()
+    };
+    for (text, code, says) in [
+        (log(100), 0, "warning: poor-shuffle"),
+        (log(300), 1, "error: same-order"),
+        (log(100) + "{\"step\": 1", 0, "warning: run.jsonl:101: the last line is torn"),
+        (log(3) + "Traceback\n" + &log(3), 2, "error: run.jsonl:4: "),
+        (String::new(), 2, "error: run.jsonl: no delivered sample"),
+    ] {
+        fs::write(dir.path().join("run.jsonl"), text).unwrap();
+        let (got, out, err) = feedline(dir.path(), "audit run.jsonl");
+        assert!(got == code && format!("{out}{err}").contains(says), "{got}: {out}{err}");
+    }
+}
+
+#[test]
+fn a_huge_picture_is_refused_before_the_logs_are_read() {
+    let (code, _, err) = feedline(Path::new("."), "analyze absent --heatmap-steps 999999999");
+    assert!(code == 2 && err.contains("a heatmap of 999999999 steps"), "{err}");
+}
