@@ -1,0 +1,46 @@
+"""Makes docs/images/audit-{sound,faulty}.png: the audit's report on two small runs.
+
+    cargo build --release && python scripts/audit_pictures.py
+
+Both runs deal samples to ranks as PyTorch's DistributedSampler does, and the faulty one never
+calls set_epoch. Chromium must be on the path.
+"""
+
+import json
+import random
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLES, RANKS, BATCH, EPOCHS = 720, 4, 4, 4
+
+
+def write_log(path: Path, set_epoch: bool) -> None:
+    steps = SAMPLES // RANKS // BATCH
+    with path.open("w") as log:
+        for epoch in range(EPOCHS):
+            order = random.Random(epoch if set_epoch else 0).sample(range(SAMPLES), SAMPLES)
+            for rank in range(RANKS):
+                for step in range(steps):
+                    keys = order[rank::RANKS][step * BATCH :][:BATCH]
+                    line = {"rank": rank, "step": epoch * steps + step, "keys": keys}
+                    print(json.dumps(line), file=log)
+
+
+def main() -> None:
+    for name, set_epoch, height in (("sound", True, 810), ("faulty", False, 980)):
+        with tempfile.TemporaryDirectory() as scratch:
+            log, page = Path(scratch, "run.jsonl"), Path(scratch, "report.html")
+            write_log(log, set_epoch)
+            audit = [ROOT / "target/release/feedline", "audit", log, "--report", page]
+            subprocess.run([*map(str, audit), f"--samples={SAMPLES}"], check=False)
+            browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]
+            picture = f"--screenshot={ROOT}/docs/images/audit-{name}.png"
+            window = [f"--window-size=920,{height}", f"--user-data-dir={scratch}/profile"]
+            quiet = "--disable-background-networking"
+            subprocess.run([*browser, quiet, *window, picture, page.as_uri()], check=True)
+
+
+if __name__ == "__main__":
+    main()
