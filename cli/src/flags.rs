@@ -31,17 +31,13 @@ pub(crate) struct RankFlags {
     #[arg(long, value_name = "N", requires = "ranks")]
     rank: Option<usize>,
     /// The number of ranks [default: the launcher's, or else 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", requires = "rank")]
     ranks: Option<usize>,
 }
 
 impl RankFlags {
     pub(crate) fn world(&self) -> Result<World> {
-        match (self.rank, self.ranks) {
-            (Some(rank), Some(ranks)) => Ok(World::new(rank, ranks)),
-            (_, Some(ranks)) => Ok(World::new(World::from_env()?.rank(), ranks)),
-            (_, None) => World::from_env(),
-        }
+        self.rank.zip(self.ranks).map_or_else(World::from_env, |(rank, ranks)| Ok(World::new(rank, ranks)))
     }
 }
 

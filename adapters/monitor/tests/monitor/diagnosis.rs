@@ -63,7 +63,7 @@ fn a_slow_source_is_blamed_on_storage() {
 fn a_slow_sequential_source_is_not_cured_by_threads() {
     let info = info().sequential().with_shuffle(feedline_core::Shuffle::None);
     let loader = start(Disk { delay: SLOW, info }, FAST, 4);
-    assert_eq!(diagnose(loader, FAST, &[Bottleneck::IdleWorkers]).slowest_stage(), Some("read"));
+    assert_eq!(diagnose(loader, FAST, &[Bottleneck::Stream]).slowest_stage(), Some("read"));
 }
 
 #[test]
