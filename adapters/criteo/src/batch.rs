@@ -102,9 +102,12 @@ fn add<C: Element + From<i32>>(arrays: &mut Arrays, rows: usize) -> Result<Batch
         ("offsets", C::DTYPE, &[CATEGORIES, rows]),
         ("labels", DType::F32, &[rows, 1]),
     ]);
-    let (first, others) = offsets.values_mut::<C>()?.split_at_mut(rows);
-    first.iter_mut().zip(0..).for_each(|(offset, row)| *offset = C::from(row));
-    others.chunks_mut(rows.max(1)).for_each(|column| column.copy_from_slice(first));
+    offsets.fill_once("criteo offsets", |offsets| {
+        for column in offsets.values_mut::<C>()?.chunks_mut(rows.max(1)) {
+            column.iter_mut().zip(0..).for_each(|(offset, row)| *offset = C::from(row));
+        }
+        Ok(())
+    })?;
     Ok(Batch {
         labels: labels.values_mut()?,
         dense: dense.values_mut()?,

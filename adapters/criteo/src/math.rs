@@ -7,6 +7,9 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
 use feedline_core::{Error, Result};
 
+/// Adding 1.5 x 2^52 rounds a float to an integer, and leaves that in the low bits.
+pub(crate) const ROUNDER: f64 = (3u64 << 51) as f64;
+
 /// A minimax fit of `(ln(1 + f) - f) / f^2` for `1 + f` in `[sqrt(1/2), sqrt(2)]`, highest power
 /// first. It leaves an error of 7e-9 in the logarithm.
 const SERIES: [[f32; 2]; 4] = [
@@ -32,10 +35,12 @@ pub(crate) fn ln_1p(count: i32) -> f32 {
 }
 
 /// Python's `%` by a fixed positive number, with no division.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Modulus {
     divisor: u32,
+    /// `1 / divisor`, in units of 2^-32 and as a float.
     reciprocal: u32,
+    inverse: f64,
 }
 
 impl Modulus {
@@ -46,8 +51,8 @@ impl Modulus {
                 "a max_ind_range of {range} is above 2^31, the most that int32 categories allow"
             )));
         }
-        let divisor = range as u32;
-        Ok(u32::MAX.checked_div(divisor).map(|reciprocal| Self { divisor, reciprocal }))
+        let (divisor, inverse) = (range as u32, 1.0 / range as f64);
+        Ok(u32::MAX.checked_div(divisor).map(|reciprocal| Self { divisor, reciprocal, inverse }))
     }
 
     pub(crate) fn get(self) -> u32 {
@@ -62,11 +67,14 @@ impl Modulus {
         rest.min(rest.wrapping_sub(self.divisor))
     }
 
-    /// For a negative `value`, `value % m` is `m + !(!value % m)`.
+    /// In floats, which give a batch's 64-bit lanes in fewer instructions. It is exact: the centred
+    /// quotient is at least `1 / 2m` from a tie, and is wrong by less than `2^-20 / m`.
     #[inline(always)]
     pub(crate) fn signed(self, value: i32) -> i32 {
-        let sign = (value >> 31) as u32;
-        (self.unsigned(value as u32 ^ sign) ^ sign).wrapping_add(self.divisor & sign) as i32
+        let (value, divisor) = (f64::from(value), f64::from(self.divisor));
+        let centred = value + (1.0 - divisor) / 2.0;
+        let quotient = centred.mul_add(self.inverse, ROUNDER) - ROUNDER;
+        quotient.mul_add(-divisor, value + ROUNDER).to_bits() as i32 & i32::MAX
     }
 }
 
@@ -90,9 +98,11 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "tries all 2^31 counts: run it with --release"]
+    #[ignore = "tries 75 million floats: run it with --release"]
     fn the_logarithm_of_every_count_is_within_one_unit() {
-        assert_within_one_unit(0..=i32::MAX);
+        // Past 2^24, counts that round to one float have one logarithm.
+        let large = ((1 << 24) as f32).to_bits()..=(i32::MAX as f32).to_bits();
+        assert_within_one_unit((0..1 << 24).chain(large.map(|bits| f32::from_bits(bits) as i32)));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 
 use feedline_core::{Error, Result};
 
-use crate::math::Modulus;
+use crate::math::{Modulus, ROUNDER};
 use crate::simd::Isa;
 
 /// NumPy refuses longer headers too.
@@ -196,10 +196,10 @@ fn narrow<const N: usize>(
     all_exact
 }
 
-/// Adding 1.5 x 2^52 leaves the integer in the low bits. `as i32` saturates, and so stays scalar.
+/// A plain `as i32` saturates, which keeps a loop of it from becoming vector code.
 #[inline(always)]
 fn whole(value: f64) -> (i32, bool) {
-    let integer = (value + (3u64 << 51) as f64).to_bits() as i32;
+    let integer = (value + ROUNDER).to_bits() as i32;
     (integer, f64::from(integer) == value)
 }
 

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use common::*;
-use feedline_core::{Remainder, Result, Shuffle};
+use feedline_core::{Fingerprint, Remainder, Result, SampleRng, Shuffle};
 use feedline_criteo::{Criteo, Split, is_criteo};
 use feedline_loader::{Arrays, Batches, DType, Pipeline, Request, Source, World};
 
@@ -142,6 +142,19 @@ fn the_fused_pass_equals_reading_and_collating_padding_included() {
         let last = fused.last().unwrap();
         assert_eq!(last.array("sparse").unwrap().dtype() == DType::I32, narrow);
         assert_eq!(rows_in(last)[599], (0.0, vec![0.0; 13], vec![0; 26]));
+    }
+}
+
+#[test]
+fn arrays_reused_at_another_size_or_type_are_right() {
+    let builder = Criteo::builder([data("train_data.bin")]);
+    let sources = [builder.open().unwrap(), builder.i32_categories().open().unwrap()];
+    let (mut reused, mut rng) = (Arrays::default(), SampleRng::keyed(Fingerprint::new()));
+    for _ in 0..300 {
+        let (source, rows) = (&sources[rng.below(2) as usize], 1 + rng.below(12) as usize);
+        reused.clear();
+        source.fill(&mut Request::new(&[5]), rows, &mut reused).unwrap();
+        assert_eq!(rows_in(&reused).len(), rows);
     }
 }
 
