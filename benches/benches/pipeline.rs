@@ -60,8 +60,14 @@ fn main() {
         bencher.iter(|| {
             let images = Pipeline::new(WebDataset::open(data.join("jpeg")).unwrap()).try_map(
                 |sample, rng| {
-                    let image = Image::decode(sample.field("jpg")?)?.into_rgb();
-                    let image = image.random_resized_crop(224, 224, 0.08, rng)?.to_array();
+                    let image = Image::decode_random_resized_crop(
+                        sample.field("jpg")?,
+                        224,
+                        224,
+                        0.08,
+                        rng,
+                    )?;
+                    let image = image.into_rgb().to_array();
                     Ok::<_, Error>(
                         Example::new()
                             .with("image", image)

@@ -37,7 +37,9 @@ pub(crate) struct RankFlags {
 
 impl RankFlags {
     pub(crate) fn world(&self) -> Result<World> {
-        self.rank.zip(self.ranks).map_or_else(World::from_env, |(rank, ranks)| Ok(World::new(rank, ranks)))
+        self.rank
+            .zip(self.ranks)
+            .map_or_else(World::from_env, |(rank, ranks)| Ok(World::new(rank, ranks)))
     }
 }
 

@@ -15,6 +15,12 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
+    /// Makes room for this many keys of a usual length.
+    pub(crate) fn reserve(&mut self, keys: usize) {
+        self.text.reserve(32 * keys);
+        self.ends.reserve(keys);
+    }
+
     pub(crate) fn push_with(&mut self, write: impl FnOnce(&mut String)) {
         write(&mut self.text);
         self.ends.push(self.text.len());

@@ -164,6 +164,9 @@ impl<S: Source> Node<S::Sample> for SourceNode<S> {
             if chunk.ids.is_empty() {
                 chunk.ids.reserve_exact(left.min(read.piece));
                 chunk.outcomes.reserve_exact(left.min(read.piece));
+                if context.keyed {
+                    chunk.keys.reserve(left.min(read.piece));
+                }
             }
             if context.keyed {
                 context

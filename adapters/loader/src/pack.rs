@@ -47,9 +47,15 @@ impl Packing {
     }
 
     fn document(&self, example: &Example) -> Result<Option<Document>> {
-        let mut document =
-            Document { keys: Vec::new(), truncated: false, carried: example.carried() };
-        for (name, &length) in self.names.iter().zip(&self.lengths) {
+        let sides = self.names.iter().zip(&self.lengths).map(|(name, &length)| {
+            example
+                .array(name)
+                .map_or(0, |array| array.shape().iter().product::<usize>().min(length))
+        });
+        let mut cells = Vec::with_capacity(self.names.len() + 1 + sides.sum::<usize>());
+        cells.resize(self.names.len() + 1, self.names.len() as i32 + 1);
+        let mut truncated = false;
+        for (key, (name, &length)) in self.names.iter().zip(&self.lengths).enumerate() {
             let array = example.array(name)?;
             if array.shape().len() != 1 {
                 let shape = array.shape();
@@ -57,10 +63,12 @@ impl Packing {
                     "{name} has the shape {shape:?}, and only a list can be packed"
                 )));
             }
-            document.truncated |= array.shape()[0] > length;
-            document.keys.push(array.first_as_i32(length).map_err(|error| error.context(name))?);
+            truncated |= array.shape()[0] > length;
+            array.append_as_i32(length, &mut cells).map_err(|error| error.context(name))?;
+            cells[key + 1] = cells.len().try_into().map_err(Error::other)?;
         }
-        Ok(document.keys.iter().any(|tokens| !tokens.is_empty()).then_some(document))
+        let has_tokens = cells.len() > self.names.len() + 1;
+        Ok(has_tokens.then(|| Document { cells, truncated, carried: example.carried() }))
     }
 
     fn collate(&self, rows: &mut Rows<'_, Document>, arrays: &mut Arrays) -> Result<()> {
@@ -72,17 +80,15 @@ impl Packing {
             let [tokens, segments, positions] = arrays
                 .add(names.each_ref().map(|name| (name.as_str(), DType::I32, &shape[..])))
                 .map(|array| bytemuck::cast_slice_mut::<u8, i32>(array.bytes_mut()));
+            let counting: Vec<i32> = (0..length as i32).collect();
             for row in 0..rows.len() {
                 let mut at = row * length;
                 for (segment, document) in (1..).zip(documents(row)) {
-                    let cells = at..at + document.keys[key].len();
+                    let cells = at..at + document.tokens(key).len();
                     at = cells.end;
-                    tokens[cells.clone()].copy_from_slice(&document.keys[key]);
+                    tokens[cells.clone()].copy_from_slice(document.tokens(key));
                     segments[cells.clone()].fill(segment);
-                    positions[cells]
-                        .iter_mut()
-                        .zip(0..)
-                        .for_each(|(cell, position)| *cell = position);
+                    positions[cells.clone()].copy_from_slice(&counting[..cells.len()]);
                 }
                 for cells in [&mut *tokens, segments, positions] {
                     cells[at..(row + 1) * length].fill(0);
@@ -101,9 +107,17 @@ impl Packing {
 }
 
 struct Document {
-    keys: Vec<Vec<i32>>,
+    /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,
+    /// since another thread frees it.
+    cells: Vec<i32>,
     truncated: bool,
     carried: Example,
+}
+
+impl Document {
+    fn tokens(&self, key: usize) -> &[i32] {
+        &self.cells[self.cells[key] as usize..self.cells[key + 1] as usize]
+    }
 }
 
 impl Pipeline<Example> {
@@ -132,7 +146,7 @@ impl Pipeline<Example> {
         let mut recipe =
             Recipe::new(documents, move |rows, arrays| for_collate.collate(rows, arrays));
         recipe.wants_template = true;
-        recipe.length = |document, key| document.keys[key].len();
+        recipe.length = |document, key| document.tokens(key).len();
         Batches::new(rows, recipe).packed(packing)
     }
 }

@@ -99,3 +99,16 @@ fn normalising_is_by_channel() {
     }
     assert!(image.normalize(&mean[..2], &deviation).is_err());
 }
+
+#[test]
+fn decoding_only_a_crop_equals_decoding_and_then_cropping() {
+    for name in ["ramp.png", "ramp.jpg", "ramp-progressive.jpg", "ramp-cmyk.jpg", "ramp-grey.jpg"] {
+        for case in 0..50 {
+            let (rng, side) = (SampleRng::keyed(Fingerprint::new().word(case)), 2 + case as u32);
+            let quick =
+                Image::decode_random_resized_crop(&bytes(name), side, side, 0.02, &mut rng.clone());
+            let plain = open(name).random_resized_crop(side, side, 0.02, &mut rng.clone());
+            assert!(distance(&quick.unwrap(), &plain.unwrap()) <= 1, "{name}, case {case}");
+        }
+    }
+}

@@ -147,7 +147,7 @@ impl<D> Lane<D> {
             lane: self.number,
             cursors: self.cursors.clone(),
             kept: self.kept.clone(),
-            waiting: self.pool.documents().iter().map(id).collect(),
+            waiting: self.pool.documents().map(id).collect(),
         }
     }
 
@@ -174,7 +174,7 @@ impl<D> Lane<D> {
         };
         let mut open = false;
         loop {
-            while pool.documents().len() < packer.pool() {
+            while pool.len() < packer.pool() {
                 pool.push(packer, draw(supply)?, |document, key| supply.length(document, key));
             }
             let next = if open { pool.take_best() } else { Some(pool.open_row(packer)) };

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use crate::{Error, Fingerprint, Result};
 
+const FILLED: &str = "a waiting document's slot is filled";
 const DEFAULT_POOL: usize = 64;
 const MOST_POOL: usize = 1 << 16;
 const MOST_LENGTH: usize = 1 << 24;
@@ -59,24 +60,33 @@ impl Packer {
     }
 }
 
-/// The waiting documents, oldest first, and the room left in the row being filled.
+/// The waiting documents, and the room left in the row being filled.
 #[derive(Clone, Debug)]
 pub(super) struct Pool<D> {
-    documents: Vec<D>,
+    /// A document stays in its slot, so that taking one moves only a few numbers.
+    slots: Vec<Option<D>>,
+    free: Vec<u32>,
+    /// The slots of the waiting documents, oldest first. The next two lists are in that order too.
+    waiting: Vec<u32>,
     /// Each document's length in each key, cut to the row's.
-    lengths: Vec<usize>,
+    lengths: Vec<u32>,
     /// The parts of a row that each document fills, summed over the keys, in units of 2^-32.
     sizes: Vec<u64>,
-    room: Vec<usize>,
+    room: Vec<u32>,
 }
 
 impl<D> Pool<D> {
     pub(super) fn new() -> Self {
-        Self { documents: Vec::new(), lengths: Vec::new(), sizes: Vec::new(), room: Vec::new() }
+        let (slots, free, waiting, lengths, sizes, room) = Default::default();
+        Self { slots, free, waiting, lengths, sizes, room }
     }
 
-    pub(super) fn documents(&self) -> &[D] {
-        &self.documents
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(super) fn documents(&self) -> impl ExactSizeIterator<Item = &D> {
+        self.waiting.iter().map(|&slot| self.slots[slot as usize].as_ref().expect(FILLED))
     }
 
     pub(super) fn push(
@@ -88,30 +98,44 @@ impl<D> Pool<D> {
         let mut size = 0;
         for (key, &row) in packer.lengths.iter().enumerate() {
             let length = length(&document, key).min(row);
-            self.lengths.push(length);
+            self.lengths.push(length as u32);
             size += ((length as u64) << 32) / row as u64;
         }
         self.sizes.push(size);
-        self.documents.push(document);
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
+        });
+        self.slots[slot as usize] = Some(document);
+        self.waiting.push(slot);
     }
 
     /// Starts a row with the oldest document.
     pub(super) fn open_row(&mut self, packer: &Packer) -> D {
-        self.room.clone_from(&packer.lengths);
+        self.room.clear();
+        self.room.extend(packer.lengths.iter().map(|&length| length as u32));
         self.take(0)
     }
 
     /// The largest document that still fits, and the oldest of equals.
     pub(super) fn take_best(&mut self) -> Option<D> {
-        let mut best = None;
-        let mut largest = 0;
-        let documents = self.lengths.chunks_exact(self.room.len()).zip(&self.sizes);
-        for (at, (lengths, &size)) in documents.enumerate() {
-            if size > largest && lengths.iter().zip(&self.room).all(|(length, room)| length <= room)
-            {
-                (best, largest) = (Some(at), size);
+        let best = match self.room[..] {
+            // With one key the longest is the largest, and finding it is a vectorised loop.
+            [room] => {
+                let fitting =
+                    self.lengths.iter().map(|&length| if length <= room { length } else { 0 });
+                let longest = fitting.max().filter(|&length| length > 0)?;
+                self.lengths.iter().position(|&length| length == longest)
             }
-        }
+            _ => {
+                let fits = |&at: &usize| {
+                    let lengths = &self.lengths[at * self.room.len()..];
+                    self.sizes[at] > 0
+                        && lengths.iter().zip(&self.room).all(|(length, room)| length <= room)
+                };
+                (0..self.len()).rev().filter(fits).max_by_key(|&at| self.sizes[at])
+            }
+        };
         best.map(|at| self.take(at))
     }
 
@@ -123,6 +147,8 @@ impl<D> Pool<D> {
             *room -= length;
         }
         self.sizes.remove(at);
-        self.documents.remove(at)
+        let slot = self.waiting.remove(at);
+        self.free.push(slot);
+        self.slots[slot as usize].take().expect(FILLED)
     }
 }

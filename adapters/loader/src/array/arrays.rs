@@ -115,7 +115,7 @@ impl Arrays {
 
     /// Adds dense columns, each with a name, a type and a shape, and lends them to be filled.
     ///
-    /// A column's bytes are what the column in its place held before [`Arrays::clear`], so every
+    /// A column's bytes may be what the column in its place held before [`Arrays::clear`], so every
     /// value must be written.
     pub fn add<const N: usize>(
         &mut self,

@@ -1,17 +1,19 @@
 //! Typed arrays: one example's fields, and a batch's columns.
 
 mod arrays;
+mod buffer;
 mod example;
 mod npy;
 mod npz;
 
 use std::fmt;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use feedline_core::{Error, Result};
 
 pub use self::arrays::{Arrays, Collate, Column, Ragged};
 pub(crate) use self::arrays::{collate_arrays, write_mask};
+use self::buffer::Buffer;
 pub(crate) use self::example::collate_examples;
 pub use self::example::{Example, Value};
 pub use self::npy::NpyHeader;
@@ -71,17 +73,12 @@ macro_rules! elements {
 }
 elements!(u8: U8, u16: U16, u32: U32, u64: U64, i8: I8, i16: I16, i32: I32, i64: I64, f32: F32, f64: F64);
 
-/// A cache line. A vector of them is a buffer aligned to 64 bytes.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Line([u8; 64]);
-
 /// Values of one type in row-major order, in a buffer that is aligned to 64 bytes.
 #[derive(Clone)]
 pub struct Array {
     dtype: DType,
     shape: Vec<usize>,
-    lines: Vec<Line>,
+    buffer: Buffer,
     /// What [`Array::fill_once`] last wrote, if nothing has changed since.
     constant: Option<&'static str>,
 }
@@ -89,9 +86,7 @@ pub struct Array {
 impl Array {
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Self {
-        let mut array = Self { dtype, shape: Vec::new(), lines: Vec::new(), constant: None };
-        array.reset(dtype, shape);
-        array
+        Self::filled(dtype, shape, &[])
     }
 
     /// A copy of `values`, which must fill `shape`.
@@ -123,19 +118,18 @@ impl Array {
     }
 
     fn filled(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
-        let mut array = Self::zeros(dtype, shape);
-        array.bytes_mut().copy_from_slice(bytes);
-        array
+        let buffer = Buffer::new(bytes, shape.iter().product::<usize>() * dtype.size());
+        Self { dtype, shape: shape.to_vec(), buffer, constant: None }
     }
 
-    /// Changes the type and the shape. The bytes stay as they were, and new ones are zero.
+    /// Changes the type and the shape. The bytes stay as they were, unless the buffer must grow.
     pub(crate) fn reset(&mut self, dtype: DType, shape: &[usize]) {
         self.constant.take_if(|_| (self.dtype, &self.shape[..]) != (dtype, shape));
         self.dtype = dtype;
         shape.clone_into(&mut self.shape);
-        let lines = self.byte_len().div_ceil(size_of::<Line>());
-        self.lines.reserve_exact(lines.saturating_sub(self.lines.len()));
-        self.lines.resize(lines.max(self.lines.len()), Line::zeroed());
+        if self.byte_len() > self.buffer.bytes().len() {
+            self.buffer = Buffer::new(&[], self.byte_len());
+        }
     }
 
     fn byte_len(&self) -> usize {
@@ -154,14 +148,14 @@ impl Array {
 
     /// The values' bytes.
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.lines)[..self.byte_len()]
+        &self.buffer.bytes()[..self.byte_len()]
     }
 
     /// The values' bytes, to be changed.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.constant = None;
         let len = self.byte_len();
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..len]
+        &mut self.buffer.bytes_mut()[..len]
     }
 
     /// The values, if they are of type `E`. Booleans are read as `u8`.
@@ -197,34 +191,39 @@ impl Array {
         }
     }
 
-    /// Up to `count` integers from the start, each of which must fit an `i32`.
-    pub(crate) fn first_as_i32(&self, count: usize) -> Result<Vec<i32>> {
-        fn convert<E: Element + TryInto<i32>>(array: &Array, count: usize) -> Result<Vec<i32>> {
+    /// Appends up to `count` integers from the start, each of which must fit an `i32`.
+    pub(crate) fn append_as_i32(&self, count: usize, out: &mut Vec<i32>) -> Result<()> {
+        fn convert<E: Element + TryInto<i32>>(
+            array: &Array,
+            count: usize,
+            out: &mut Vec<i32>,
+        ) -> Result<()> {
             let values = array.values::<E>()?;
             let values = &values[..count.min(values.len())];
             // Two passes, because each alone is a loop that the compiler vectorises.
             if values.iter().fold(true, |fit, &value| fit & value.try_into().is_ok()) {
-                return Ok(values.iter().map(|&value| value.try_into().unwrap_or(0)).collect());
+                out.extend(values.iter().map(|&value| value.try_into().unwrap_or(0)));
+                return Ok(());
             }
             Err(Error::new("a token does not fit in 32 signed bits"))
         }
         match self.dtype {
-            DType::Bool | DType::U8 => convert::<u8>(self, count),
-            DType::U16 => convert::<u16>(self, count),
-            DType::U32 => convert::<u32>(self, count),
-            DType::U64 => convert::<u64>(self, count),
-            DType::I8 => convert::<i8>(self, count),
-            DType::I16 => convert::<i16>(self, count),
-            DType::I32 => convert::<i32>(self, count),
-            DType::I64 => convert::<i64>(self, count),
+            DType::Bool | DType::U8 => convert::<u8>(self, count, out),
+            DType::U16 => convert::<u16>(self, count, out),
+            DType::U32 => convert::<u32>(self, count, out),
+            DType::U64 => convert::<u64>(self, count, out),
+            DType::I8 => convert::<i8>(self, count, out),
+            DType::I16 => convert::<i16>(self, count, out),
+            DType::I32 => convert::<i32>(self, count, out),
+            DType::I64 => convert::<i64>(self, count, out),
             // NumPy makes an empty list into floats.
-            _ if self.bytes().is_empty() => Ok(Vec::new()),
+            _ if self.bytes().is_empty() => Ok(()),
             other => Err(Error::new(format!("tokens must be integers, not {other}"))),
         }
     }
 
     fn footprint(&self) -> usize {
-        size_of_val(&self.lines[..]) + size_of_val(&self.shape[..])
+        self.buffer.capacity() + size_of_val(&self.shape[..])
     }
 }
 

@@ -17,18 +17,15 @@
 //! # Ok::<(), feedline::Error>(())
 //! ```
 
+mod codec;
+
 use std::cell::RefCell;
 use std::fmt;
-use std::io::Cursor;
 
 use fast_image_resize::images::{Image as Target, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use feedline_core::{Error, Result, SampleRng};
 use feedline_loader::{Array, DType};
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::zune_core::bytestream::ZCursor;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
 
 const MOST_PIXELS: u64 = 1 << 27;
 /// Neither format packs more pixels into a byte, so a header that claims more is lying.
@@ -53,48 +50,51 @@ fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
     }
 }
 
+/// The left, top, width and height of an Inception crop.
+fn random_part([width, height]: [u32; 2], least_area: f64, rng: &mut SampleRng) -> [u32; 4] {
+    // Only arithmetic that every machine rounds alike, so no logarithm of the ratio.
+    for _ in 0..10 {
+        let area =
+            f64::from(width) * f64::from(height) * (least_area + (1.0 - least_area) * rng.unit());
+        let ratio = 1.0 + rng.unit() / 3.0;
+        let ratio = if rng.below(2) == 0 { ratio } else { 1.0 / ratio };
+        let [across, down] =
+            [area * ratio, area / ratio].map(|square| square.sqrt().round() as u32);
+        if (1..=width).contains(&across) && (1..=height).contains(&down) {
+            let [left, top] =
+                [width - across, height - down].map(|room| rng.below(u64::from(room) + 1) as u32);
+            return [left, top, across, down];
+        }
+    }
+    let (across, down) = (width.min(height * 4 / 3), height.min(width * 4 / 3));
+    [(width - across) / 2, (height - down) / 2, across, down]
+}
+
 impl Image {
     /// Decodes a JPEG or a PNG of up to 2^27 pixels, whatever its field is called. Grey stays grey,
     /// all else becomes RGB, and alpha is dropped. A truncated file is an error.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        match bytes {
-            [0xff, 0xd8, ..] => Self::jpeg(bytes).map_err(|error| error.context("JPEG")),
-            [0x89, b'P', b'N', b'G', ..] => Self::png(bytes).map_err(|error| error.context("PNG")),
-            _ => Err(Error::new("neither a JPEG nor a PNG image")),
-        }
+        codec::decode_rows(bytes, |[_, height]| 0..height)
     }
 
-    fn jpeg(bytes: &[u8]) -> Result<Self> {
-        let options = DecoderOptions::default()
-            .set_strict_mode(true)
-            .set_max_width(1 << 16)
-            .set_max_height(1 << 16);
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
-        decoder.decode_headers().map_err(Error::other)?;
-        let (width, height) =
-            decoder.info().map_or((0, 0), |info| (info.width.into(), info.height.into()));
-        check_size(width, height, bytes.len())?;
-        let grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
-        let colours = if grey { ColorSpace::Luma } else { ColorSpace::RGB };
-        decoder.set_options(options.jpeg_set_out_colorspace(colours));
-        let pixels = decoder.decode().map_err(Error::other)?;
-        Self::new(width, height, colours.num_components(), pixels)
-    }
-
-    fn png(bytes: &[u8]) -> Result<Self> {
-        let mut decoder = png::Decoder::new(Cursor::new(bytes));
-        decoder.set_transformations(png::Transformations::normalize_to_color8());
-        let (width, height) = decoder.read_header_info().map_err(Error::other)?.size();
-        check_size(width, height, bytes.len())?;
-        let mut reader = decoder.read_info().map_err(Error::other)?;
-        let mut pixels = vec![0; reader.output_buffer_size().unwrap_or(0)];
-        let stored = reader.next_frame(&mut pixels).map_err(Error::other)?.color_type.samples();
-        let channels = if stored < 3 { 1 } else { 3 };
-        if stored != channels {
-            pixels =
-                pixels.chunks_exact(stored).flat_map(|pixel| &pixel[..channels]).copied().collect();
-        }
-        Self::new(width, height, channels, pixels)
+    /// [`Image::decode`] and then [`Image::random_resized_crop`], but quicker: a JPEG is decoded only
+    /// as far down as the crop reaches, so damage below that goes unnoticed.
+    pub fn decode_random_resized_crop(
+        bytes: &[u8],
+        width: u32,
+        height: u32,
+        least_area: f64,
+        rng: &mut SampleRng,
+    ) -> Result<Self> {
+        let mut part = [0; 4];
+        let band = codec::decode_rows(bytes, |size| {
+            let [left, top, across, down] = random_part(size, least_area, rng);
+            // The filter reaches a little past the crop.
+            let margin = down.div_ceil(height.max(1)) + 1;
+            part = [left, top.min(margin), across, down];
+            top.saturating_sub(margin)..size[1].min(top + down + margin)
+        })?;
+        band.resize_part(part, width, height)
     }
 
     /// An image of these pixels, with 1 or 3 channels.
@@ -156,25 +156,7 @@ impl Image {
         least_area: f64,
         rng: &mut SampleRng,
     ) -> Result<Self> {
-        // Only arithmetic that every machine rounds alike, so no logarithm of the ratio.
-        for _ in 0..10 {
-            let area = f64::from(self.width)
-                * f64::from(self.height)
-                * (least_area + (1.0 - least_area) * rng.unit());
-            let ratio = 1.0 + rng.unit() / 3.0;
-            let ratio = if rng.below(2) == 0 { ratio } else { 1.0 / ratio };
-            let [across, down] =
-                [area * ratio, area / ratio].map(|square| square.sqrt().round() as u32);
-            if let Ok([left, top]) =
-                self.corner(across, down, |room| rng.below(u64::from(room) + 1) as u32)
-            {
-                return self.resize_part([left, top, across, down], width, height);
-            }
-        }
-        let (across, down) =
-            (self.width.min(self.height * 4 / 3), self.height.min(self.width * 4 / 3));
-        let [left, top] = self.corner(across, down, |room| room / 2)?;
-        self.resize_part([left, top, across, down], width, height)
+        self.resize_part(random_part([self.width, self.height], least_area, rng), width, height)
     }
 
     fn resize_part(&self, part: [u32; 4], width: u32, height: u32) -> Result<Self> {
