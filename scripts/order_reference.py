@@ -98,7 +98,8 @@ def sample(case: dict[str, Any], position: int) -> int:
 
 
 def buffered(items: list[int], size: int, key: int) -> Iterator[int]:
-    draws, held = generator(key), []
+    draws = generator(key)
+    held: list[int] = []
     while items or held:
         while items and len(held) < size:
             held.append(items.pop(0))

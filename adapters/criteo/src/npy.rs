@@ -1,14 +1,12 @@
-//! NumPy's `.npy` format: the header, and stored numbers as int32.
+//! A `.npy` array as a table, and its stored numbers as int32.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 
 use feedline_core::{Error, Result};
+use feedline_loader::{DType, NpyHeader};
 
 use crate::math::{Modulus, ROUNDER};
 use crate::simd::Isa;
-
-/// NumPy refuses longer headers too.
-const LONGEST_HEADER: u32 = 10_000;
 
 /// The types that Criteo columns are stored in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,68 +36,22 @@ pub(crate) struct Header {
 
 impl Header {
     /// Reads up to the first value of an array that is `size` bytes long with its header.
-    pub(crate) fn read(mut reader: impl Read, size: u64) -> Result<Self> {
-        let mut read = |bytes: &mut [u8]| {
-            reader.read_exact(bytes).map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => Error::new("ends inside its NumPy header"),
-                _ => Error::other(error),
-            })
-        };
-        let (mut magic, mut len) = ([0; 8], [0; 4]);
-        read(&mut magic)?;
-        let width = match (magic.starts_with(b"\x93NUMPY"), magic[6]) {
-            (false, _) => return Err(Error::new("is not a NumPy array")),
-            (_, 1) => 2,
-            (_, 2 | 3) => 4,
-            (_, version) => {
-                return Err(Error::new(format_args!("has the unknown .npy version {version}")));
-            }
-        };
-        read(&mut len[..width])?;
-        let len = u32::from_le_bytes(len);
-        if len > LONGEST_HEADER {
-            return Err(Error::new(format_args!("claims a NumPy header of {len} bytes")));
-        }
-        let mut text = vec![0; len as usize];
-        read(&mut text)?;
-        let header = Self::parse(&String::from_utf8_lossy(&text), 8 + width as u64 + len as u64)?;
-
-        let bytes = header
-            .shape
-            .iter()
-            .try_fold(header.number.size() as u64, |bytes, &side| bytes.checked_mul(side));
-        if bytes.and_then(|bytes| bytes.checked_add(header.len)) != Some(size) {
-            let shape = &header.shape;
-            return Err(Error::new(format_args!("has {size} bytes, which is not shape {shape:?}"))
-                .cure("it is probably an unfinished copy; fetch it again"));
-        }
-        Ok(header)
-    }
-
-    fn parse(text: &str, len: u64) -> Result<Self> {
-        let text = text.replace('"', "'").replace(char::is_whitespace, "");
-        let between = |start: &str, end| Some(text.split_once(start)?.1.split_once(end)?.0);
-        let shape = between("'shape':(", ')').and_then(|sides| {
-            sides
-                .split_terminator(',')
-                .map(|side| side.trim_end_matches('L').parse().ok())
-                .collect()
-        });
-        let (Some(descr), Some(shape)) = (between("'descr':'", '\''), shape) else {
-            return Err(Error::new("does not have the header of a plain NumPy array"));
-        };
-        let number = match descr {
-            "|u1" | "|b1" => Number::U8,
-            "<i4" => Number::I32,
-            "<i8" => Number::I64,
-            "<f4" => Number::F32,
-            "<f8" => Number::F64,
+    pub(crate) fn read(reader: impl Read, size: u64) -> Result<Self> {
+        let NpyHeader { dtype, shape, big_endian, fortran_order, len, .. } =
+            NpyHeader::read(reader, size)?;
+        let number = match (dtype, big_endian) {
+            (DType::U8 | DType::Bool, _) => Number::U8,
+            (DType::I32, false) => Number::I32,
+            (DType::I64, false) => Number::I64,
+            (DType::F32, false) => Number::F32,
+            (DType::F64, false) => Number::F64,
             _ => {
-                return Err(Error::new(format_args!("has the type {descr:?}"))
+                let order = if big_endian { "big-endian " } else { "" };
+                return Err(Error::new(format_args!("has the type {order}{dtype}"))
                     .cure("store it as little-endian int32, int64, float32 or float64"));
             }
         };
-        Ok(Self { number, shape, fortran: text.contains("'fortran_order':True"), len })
+        Ok(Self { number, shape, fortran: fortran_order, len })
     }
 
     /// The number of rows, if the array is a table of `width` columns stored a row at a time.
@@ -226,7 +178,7 @@ mod tests {
     #[test]
     fn a_bad_header_is_refused_with_the_cause() {
         for (descr, fortran, shape, cause) in [
-            ("'>f8'", "False", "(2, 13)", "type \">f8\""),
+            ("'>f8'", "False", "(2, 13)", "type big-endian f64"),
             ("[('a', '<f8')]", "False", "(2, 13)", "plain NumPy array"),
             ("'<f8'", "True", "(2, 13)", "Fortran order"),
             ("'<f8'", "False", "(13, 2)", "not [rows, 13]"),

@@ -56,7 +56,7 @@ pub use evaluation::Evaluation;
 pub use loader::Loader;
 pub use locate::Sighting;
 pub use mix::Mix;
-pub use pack::Packing;
+pub use pack::{Packable, Packing};
 pub use pipeline::Pipeline;
 pub use plan::{Description, SourceDescription};
 pub use pool::{Lease, Recycler, parallel_map};

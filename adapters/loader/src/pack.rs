@@ -1,11 +1,35 @@
 //! Documents of tokens, packed into rows of a fixed length.
 
+use std::borrow::Cow;
+
 use feedline_core::lane::Packer;
 use feedline_core::{Error, Result};
 
 use crate::array::{collate_examples, write_mask};
 use crate::engine::Recipe;
-use crate::{Arrays, Batches, Collate, DType, Example, Pipeline, Rows};
+use crate::{Array, Arrays, Batches, Collate, DType, Example, Pipeline, Rows};
+
+/// A sample that can be packed, such as an [`Example`]. A type that decodes its tokens only when asked
+/// saves making an example of each document.
+pub trait Packable {
+    /// The list of integers for the key `name`.
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>>;
+
+    /// Fields such as `_id` and `_mask`, which become columns in an evaluation.
+    fn carried(&self) -> Example {
+        Example::new()
+    }
+}
+
+impl Packable for Example {
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>> {
+        self.array(name).map(Cow::Borrowed)
+    }
+
+    fn carried(&self) -> Example {
+        self.underscored()
+    }
+}
 
 /// Which fields to pack, and into rows of what length.
 #[derive(Clone, Debug, Default)]
@@ -46,17 +70,10 @@ impl Packing {
         packer.with_pool(pool)
     }
 
-    fn document(&self, example: &Example) -> Result<Option<Document>> {
-        let sides = self.names.iter().zip(&self.lengths).map(|(name, &length)| {
-            example
-                .array(name)
-                .map_or(0, |array| array.shape().iter().product::<usize>().min(length))
-        });
-        let mut cells = Vec::with_capacity(self.names.len() + 1 + sides.sum::<usize>());
-        cells.resize(self.names.len() + 1, self.names.len() as i32 + 1);
-        let mut truncated = false;
+    fn document(&self, sample: &impl Packable) -> Result<Option<Document>> {
+        let (mut cells, mut truncated, first) = (Vec::new(), false, self.names.len() + 1);
         for (key, (name, &length)) in self.names.iter().zip(&self.lengths).enumerate() {
-            let array = example.array(name)?;
+            let array = sample.tokens(name)?;
             if array.shape().len() != 1 {
                 let shape = array.shape();
                 return Err(Error::new(format!(
@@ -64,11 +81,14 @@ impl Packing {
                 )));
             }
             truncated |= array.shape()[0] > length;
+            if key == 0 {
+                cells.reserve_exact(first + array.shape()[0].min(length));
+                cells.resize(first, first as i32);
+            }
             array.append_as_i32(length, &mut cells).map_err(|error| error.context(name))?;
             cells[key + 1] = cells.len().try_into().map_err(Error::other)?;
         }
-        let has_tokens = cells.len() > self.names.len() + 1;
-        Ok(has_tokens.then(|| Document { cells, truncated, carried: example.carried() }))
+        Ok((cells.len() > first).then(|| Document { cells, truncated, carried: sample.carried() }))
     }
 
     fn collate(&self, rows: &mut Rows<'_, Document>, arrays: &mut Arrays) -> Result<()> {
@@ -120,7 +140,7 @@ impl Document {
     }
 }
 
-impl Pipeline<Example> {
+impl<T: Packable + Send + 'static> Pipeline<T> {
     /// Global batches of `rows` packed rows. Documents stay whole; one longer than a row is cut and
     /// counted, and one with no token is dropped. In evaluation a row holds one document.
     ///
@@ -141,7 +161,7 @@ impl Pipeline<Example> {
         let (for_stage, for_collate) = (packing.clone(), packing.clone());
         let documents = self
             .tag(&packing.names.join("\n"))
-            .stage("pack", move |example: Example, _, _, _| for_stage.document(&example))
+            .stage("pack", move |sample: T, _, _, _| for_stage.document(&sample))
             .each(|spec| spec.filters = true);
         let mut recipe =
             Recipe::new(documents, move |rows, arrays| for_collate.collate(rows, arrays));

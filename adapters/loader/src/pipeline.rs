@@ -206,7 +206,7 @@ impl Pipeline<Example> {
         map: impl Fn(Example, &mut SampleRng) -> Result<Example, E> + Send + Sync + 'static,
     ) -> Self {
         self.try_map(move |example, rng| {
-            let carried = example.carried();
+            let carried = example.underscored();
             let mut example = map(example, rng)?;
             example.fill_from(carried);
             Ok::<Example, E>(example)

@@ -70,4 +70,6 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../../../docs/switching.md")]
     struct Switching;
+    #[doc = include_str!("../../../docs/criteo.md")]
+    struct Criteo;
 }

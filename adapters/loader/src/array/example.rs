@@ -136,7 +136,7 @@ impl Example {
     }
 
     /// A copy of the fields that stay with an example through `preprocess`, `keep_only` and packing.
-    pub(crate) fn carried(&self) -> Self {
+    pub(crate) fn underscored(&self) -> Self {
         Self {
             fields: self.fields.iter().filter(|field| field.0.starts_with('_')).cloned().collect(),
         }

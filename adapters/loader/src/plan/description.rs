@@ -89,14 +89,14 @@ impl fmt::Display for Description {
         let name = |source: &SourceDescription| source.name.clone().unwrap_or("data".into());
         let width = self.sources.iter().map(|one| name(one).chars().count()).fold(6, usize::max);
         let (steps, heading) = match self.end {
-            Some(end) => (end, format!("epochs in {end} steps")),
+            Some(end) => (end, format!("epochs by step {end}")),
             None => (1000, "epochs in each 1000 steps".into()),
         };
         write!(f, "{:width$}  {:>14}  {:>6}  shuffle  {heading}", "source", "samples", "share")?;
         for source in &self.sources {
             let samples = source.info.samples();
             let rows = steps as f64 * self.layout.batch() as f64 * source.share;
-            let epochs = if self.eval { 1.0 } else { rows / samples as f64 };
+            let epochs = (rows / samples as f64).min(if self.eval { 1.0 } else { f64::INFINITY });
             // Dropped samples and packed rows both use the source up sooner.
             let least = if source.selective && self.replays { "at least " } else { "" };
             let (name, share, shuffle) =

@@ -1,9 +1,12 @@
 //! From a [`Config`] to its pipeline.
 
+use std::borrow::Cow;
+
 use feedline_core::{Error, Result};
 use feedline_criteo::{Criteo, Row, is_criteo};
 use feedline_loader::{
-    Arrays, Batches, Collate, DType, Example, Mix, Packing, Pipeline, Rows, file,
+    Array, Arrays, Batches, Collate, DType, Example, Mix, Packable, Packing, Pipeline, Rows, Value,
+    file,
 };
 use feedline_webdataset::{Sample, Shards};
 
@@ -21,6 +24,29 @@ impl Collate for Checksum {
         }
         Ok(())
     }
+}
+
+/// A document whose packed fields are decoded as the packer asks for them.
+struct Undecoded {
+    sample: Sample,
+    checksums: bool,
+}
+
+impl Packable for Undecoded {
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>> {
+        match decode::named(&self.sample, name)? {
+            Value::Array(tokens) => Ok(Cow::Owned(tokens)),
+            _ => Err(Error::new(format!("{name} is text, and only integers can be packed"))),
+        }
+    }
+
+    fn carried(&self) -> Example {
+        with_checksum(Example::new(), &self.sample, self.checksums)
+    }
+}
+
+fn with_checksum(example: Example, sample: &Sample, wanted: bool) -> Example {
+    if wanted { example.with(CRC32, sample.crc32()) } else { example }
 }
 
 impl Config {
@@ -43,7 +69,19 @@ impl Config {
     }
 
     fn shard_batches(&self, batch: usize) -> Result<Batches<Arrays>> {
-        if self.pack.is_empty() && !self.decode {
+        let checksums = self.checksums;
+        if !self.pack.is_empty() {
+            let packing = self
+                .pack
+                .iter()
+                .fold(Packing::new(), |packing, (name, length)| packing.key(name, *length));
+            let documents = self
+                .mix(|source| self.shards(source))?
+                .map(move |sample, _| Undecoded { sample, checksums });
+            return Ok(documents
+                .batch_packed(batch, self.pack_pool.into_iter().fold(packing, Packing::pool)));
+        }
+        if !self.decode {
             let checksums = self.mix(|source| {
                 // Which samples are skipped must not depend on whether they are kept decoded.
                 let check = self.skip_errors.then(|| decoder(source.fields.clone()));
@@ -54,28 +92,13 @@ impl Config {
             })?;
             return Ok(checksums.batch_arrays(batch));
         }
-        let packed: Vec<String> = self.pack.iter().map(|(name, _)| name.clone()).collect();
         let examples = self.mix(|source| {
-            let decode = decoder(if packed.is_empty() {
-                source.fields.clone()
-            } else {
-                Some(packed.clone())
-            });
-            let checksums = self.checksums;
+            let decode = decoder(source.fields.clone());
             Ok(self.shards(source)?.try_map_as("decode", move |sample, _| {
-                decode(&sample).map(|example| {
-                    if checksums { example.with(CRC32, sample.crc32()) } else { example }
-                })
+                decode(&sample).map(|example| with_checksum(example, &sample, checksums))
             }))
         })?;
-        if packed.is_empty() {
-            return Ok(examples.batch_arrays(batch));
-        }
-        let packing = self
-            .pack
-            .iter()
-            .fold(Packing::new(), |packing, (name, length)| packing.key(name, *length));
-        Ok(examples.batch_packed(batch, self.pack_pool.into_iter().fold(packing, Packing::pool)))
+        Ok(examples.batch_arrays(batch))
     }
 
     fn mix<T: Send + 'static>(
