@@ -1,0 +1,69 @@
+//! burn's way to build a loader.
+
+use std::fmt;
+use std::sync::Arc;
+
+use burn::data::dataloader::batcher::Batcher;
+use burn::data::dataset::Dataset;
+use burn::tensor::Device;
+use feedline_loader::Pipeline;
+
+use crate::{DatasetSource, Feed};
+
+/// Has the methods of burn's `DataLoaderBuilder`, and builds a [`Feed`]. [`Feed::batcher`] takes
+/// any pipeline, and more settings.
+#[must_use]
+pub struct DataLoaderBuilder<I, O> {
+    batcher: Arc<dyn Batcher<I, O>>,
+    batch_size: usize,
+    seed: Option<u64>,
+    workers: Option<usize>,
+    device: Option<Device>,
+}
+
+impl<I: Send + 'static, O: Send + 'static> DataLoaderBuilder<I, O> {
+    /// Batches that `batcher` makes.
+    pub fn new(batcher: impl Batcher<I, O> + 'static) -> Self {
+        Self { batcher: Arc::new(batcher), batch_size: 1, seed: None, workers: None, device: None }
+    }
+
+    /// The global batch, which several devices share out. The default is 1.
+    pub fn batch_size(self, batch_size: usize) -> Self {
+        Self { batch_size, ..self }
+    }
+
+    /// Shuffles anew in each epoch, for training: every batch is full, and may straddle two epochs.
+    ///
+    /// Leave it out for validation. Each epoch is then one exact pass in storage order.
+    pub fn shuffle(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// The number of threads, which is at least 1. The default is one for each core.
+    pub fn num_workers(self, workers: usize) -> Self {
+        Self { workers: Some(workers.max(1)), ..self }
+    }
+
+    /// The device that the batcher is given. burn's learner sets its own.
+    pub fn set_device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// The loader. A bad setting is the error of its first batch.
+    pub fn build(self, dataset: impl Dataset<I> + 'static) -> Arc<Feed<O>> {
+        let Self { batcher, batch_size, seed, workers, device } = self;
+        let pipeline = Pipeline::new(DatasetSource::new(dataset)).seed(seed.unwrap_or(0));
+        let feed = Feed::shared_batcher(pipeline, batch_size, batcher, move |batches| {
+            let batches = workers.into_iter().fold(batches, |all, count| all.threads(count));
+            if seed.is_some() { batches } else { batches.eval() }
+        });
+        Arc::new(device.iter().fold(feed, Feed::on))
+    }
+}
+
+impl<I, O> fmt::Debug for DataLoaderBuilder<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut builder = f.debug_struct("DataLoaderBuilder");
+        builder.field("batch_size", &self.batch_size).finish_non_exhaustive()
+    }
+}

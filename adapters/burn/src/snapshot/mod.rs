@@ -1,0 +1,136 @@
+//! The model, the optimizer, the scheduler and the feed, taken at one step.
+
+mod folder;
+mod format;
+
+use std::fmt;
+
+use burn::lr_scheduler::LrSchedulerRecord;
+use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
+use burn::module::Module;
+use burn::optim::{ModuleOptimizer, OptimizerRecord};
+use burn::store::ModuleRecord;
+use burn::tensor::Bytes;
+use burn::train::{Learner, LearnerModel};
+use feedline_core::{Error, Result};
+use feedline_monitor::State as MonitorState;
+
+pub use self::folder::Snapshots;
+use crate::{Feed, Position};
+
+/// All that a run needs to go on from a step, on the host. [`Snapshots`] keeps it in one file.
+///
+/// It can be sent to another thread, to be saved while training goes on.
+#[derive(Clone)]
+pub struct Snapshot {
+    position: Position,
+    model: Bytes,
+    optimizer: Bytes,
+    scheduler: Bytes,
+    monitor: Option<MonitorState>,
+}
+
+pub(crate) type Records = (ModuleRecord, OptimizerRecord, LrSchedulerRecord);
+
+impl Snapshot {
+    /// Takes it between two steps, after the optimizer's.
+    pub fn take<O: Send + 'static>(
+        model: &impl Module,
+        optimizer: &ModuleOptimizer,
+        scheduler: &ModuleLrScheduler,
+        feed: &Feed<O>,
+    ) -> Result<Self> {
+        let records = (model.clone().into_record(), optimizer.to_record(), scheduler.to_record());
+        Self::of_records(records, feed.position()?)
+    }
+
+    pub(crate) fn of_records(records: Records, position: Position) -> Result<Self> {
+        Ok(Self {
+            position,
+            model: records.0.into_bytes().map_err(part("the model"))?.shared(),
+            optimizer: records.1.into_bytes().map_err(part("the optimizer"))?.shared(),
+            scheduler: records.2.into_bytes().map_err(part("the scheduler"))?.shared(),
+            monitor: None,
+        })
+    }
+
+    /// Adds [`Monitor::state`](feedline_monitor::Monitor::state).
+    #[must_use]
+    pub fn with_monitor(self, state: MonitorState) -> Self {
+        Self { monitor: Some(state), ..self }
+    }
+
+    /// The number of finished steps.
+    pub fn step(&self) -> u64 {
+        self.position.step()
+    }
+
+    /// The monitor's state, for [`Builder::resume`](feedline_monitor::Builder::resume).
+    pub fn monitor(&self) -> Option<&MonitorState> {
+        self.monitor.as_ref()
+    }
+
+    /// The model's record alone, for inference: `model.load_record(snapshot.model()?)`.
+    pub fn model(&self) -> Result<ModuleRecord> {
+        ModuleRecord::from_bytes(self.model.clone()).map_err(part("the model"))
+    }
+
+    /// Puts all four back as they were. If the model or the feed does not fit, none is changed.
+    pub fn restore<M: Module, O: Send + 'static>(
+        &self,
+        model: &mut M,
+        optimizer: &mut ModuleOptimizer,
+        scheduler: &mut ModuleLrScheduler,
+        feed: &Feed<O>,
+    ) -> Result<()> {
+        let (loaded, records) = self.resume(model.clone(), feed)?;
+        *model = loaded;
+        *optimizer = optimizer.clone().load_record(records.1);
+        *scheduler = scheduler.clone().load_record(records.2);
+        Ok(())
+    }
+
+    pub(crate) fn restore_learner<M: LearnerModel, O: Send + 'static>(
+        &self,
+        learner: &mut Learner<M>,
+        feed: &Feed<O>,
+    ) -> Result<()> {
+        // A learner panics on a record that does not fit, so a copy of its model tries it first.
+        let (_, (model, optimizer, scheduler)) = self.resume(learner.model(), feed)?;
+        learner.load_model(model);
+        learner.load_optim(optimizer);
+        learner.load_scheduler(scheduler);
+        Ok(())
+    }
+
+    /// Does all that can fail, the feed's seek last.
+    fn resume<M: Module, O: Send + 'static>(
+        &self,
+        model: M,
+        feed: &Feed<O>,
+    ) -> Result<(M, Records)> {
+        let attempt = || {
+            let records = (
+                self.model()?,
+                OptimizerRecord::from_bytes(self.optimizer.clone())
+                    .map_err(part("the optimizer"))?,
+                LrSchedulerRecord::from_bytes(self.scheduler.clone())
+                    .map_err(part("the scheduler"))?,
+            );
+            let model = model.try_load_record(records.0.clone()).map_err(part("the model"))?;
+            feed.resume(self.position.clone())?;
+            Ok((model, records))
+        };
+        attempt().map_err(|error: Error| error.context(format!("resuming step {}", self.step())))
+    }
+}
+
+fn part(name: &str) -> impl Fn(burn::store::RecordError) -> Error {
+    move |error| Error::at(name, error)
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("step", &self.step()).finish_non_exhaustive()
+    }
+}

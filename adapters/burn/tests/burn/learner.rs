@@ -1,0 +1,171 @@
+//! burn's learner, with its own strategies and with `Resumable`.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use burn::optim::AdamConfig;
+use burn::prelude::*;
+use burn::train::metric::{AccuracyMetric, LossMetric};
+use burn::train::{
+    ExecutionStrategy, InferenceStep, Learner, LearnerSummary, LearningResult, MultiDeviceOptim,
+    SupervisedTraining,
+};
+use feedline::monitor::{JsonLines, Monitor, Periodic, Schedule};
+use feedline::{Error, World};
+use feedline_burn::{Feed, Resumable, Snapshots};
+use tempfile::tempdir;
+
+use crate::model::{Model, Points, exclusive, feed, points, scheduler};
+use crate::{assert_says, devices};
+
+type Training = SupervisedTraining<Model>;
+type Steps = Vec<(Vec<u64>, u32)>;
+
+/// Trains for three epochs, which are 14 steps, unless `change` says otherwise.
+fn launch(
+    folder: &Path,
+    device: &Device,
+    change: impl FnOnce(Training, &Arc<Feed<Points>>) -> Training,
+) -> (LearningResult<Model>, Steps) {
+    let ((train, log), (valid, _)) = (feed(points(8), device), feed(points(8).eval(), device));
+    let training = SupervisedTraining::new(folder, train.clone(), valid)
+        .metrics((AccuracyMetric::new(), LossMetric::new()))
+        .with_application_logger(None)
+        .num_epochs(3);
+    let model = Model::new(2, &device.clone().autodiff());
+    let learner = Learner::new(model, AdamConfig::new().init(), scheduler());
+    let result = change(training, &train).launch(learner);
+    (result, log.lock().unwrap().clone())
+}
+
+fn trained(folder: &Path, change: impl FnOnce(Training, &Arc<Feed<Points>>) -> Training) -> Steps {
+    let (result, steps) = launch(folder, &Device::flex(), change);
+    assert!(result.error.is_none(), "{:?}", result.error);
+    steps
+}
+
+fn samples(steps: Steps) -> Vec<Vec<u64>> {
+    steps.into_iter().map(|step| step.0).collect()
+}
+
+fn wanted() -> Vec<Vec<u64>> {
+    let loader = points(8).steps(14).start(World::single()).unwrap();
+    loader.map(|batch| batch.unwrap().ids().iter().map(|id| id.index).collect()).collect()
+}
+
+#[test]
+fn burns_own_resume_goes_on_with_the_right_epoch() {
+    let _turn = exclusive();
+    for resumable in [false, true] {
+        let folder = tempdir().unwrap();
+        let mut steps =
+            trained(folder.path(), |all, _| all.with_default_checkpointers().num_epochs(2));
+        steps.extend(trained(folder.path(), |all, feed| match resumable {
+            false => all.with_default_checkpointers().checkpoint(feed.resume_after(2)),
+            true => (all.with_default_checkpointers().checkpoint(2))
+                .with_training_strategy(Resumable::new(feed).into()),
+        }));
+        assert_eq!(samples(steps), wanted());
+    }
+}
+
+#[test]
+fn burns_strategy_for_several_devices_trains_on_the_same_global_batches() {
+    let (_turn, folder) = (exclusive(), tempdir().unwrap());
+    let two = ExecutionStrategy::multi(vec![Device::flex(); 2], MultiDeviceOptim::OptimMainDevice);
+    let halves = samples(trained(folder.path(), |all, _| all.with_training_strategy(two.into())));
+    assert_eq!(halves.len(), 28);
+    for (halves, wanted) in halves.chunks(2).zip(wanted()) {
+        assert!(wanted.chunks(4).all(|half| halves.contains(&half.to_vec())));
+    }
+}
+
+#[test]
+fn an_interrupted_run_resumes_with_the_same_losses_bit_for_bit() {
+    let _turn = exclusive();
+    // In the middle of an epoch, at its end, and in the middle of an accumulation.
+    for (stop, accumulation, saved) in [(7, None, 7), (5, None, 5), (6, Some(3), 8)] {
+        let folder = tempdir().unwrap();
+        let snapshots = Snapshots::new(folder.path().join("snapshots"));
+        let run = |stop: u64, resume: bool| {
+            trained(folder.path(), |training, feed| {
+                let training =
+                    accumulation.into_iter().fold(training, Training::grads_accumulation);
+                let interrupter = training.interrupter();
+                let mut strategy = Resumable::new(feed).on_step(move |step, _, _| {
+                    (step == stop).then(|| interrupter.stop(None));
+                    Ok(())
+                });
+                if resume {
+                    strategy = strategy.resume(snapshots.latest().unwrap());
+                    strategy = strategy.save(snapshots.clone(), Schedule::new());
+                }
+                training.with_training_strategy(strategy.into())
+            })
+        };
+        let (whole, first) = (run(0, false), run(stop, true));
+        assert_eq!(snapshots.steps().unwrap(), [saved]);
+        assert_eq!([first, run(0, true)].concat(), whole);
+        assert_eq!(samples(whole), wanted());
+    }
+}
+
+#[test]
+fn the_strategy_trains_saves_and_monitors_and_validation_counts_each_sample_once() {
+    let _turn = exclusive();
+    for device in &devices() {
+        let folder = tempdir().unwrap();
+        let (snapshots, board) = (Snapshots::new(folder.path().join("s")), folder.path().join("m"));
+        let (acted, every) = (Arc::new(Mutex::new(Vec::new())), Schedule::new().every_steps(4));
+        let (result, _) = launch(folder.path(), device, |training, feed| {
+            let (acted, mut periodic) = (acted.clone(), Periodic::new(every.clone()).unwrap());
+            let monitor = Monitor::builder().terminal(None).writer(JsonLines::new(&board));
+            let strategy = Resumable::new(feed)
+                .save(snapshots.clone(), every.clone())
+                .monitor(monitor.progress(every.clone()))
+                .on_step(move |step, _, _| {
+                    periodic.step(step, || acted.lock().unwrap().push(step)).map(drop)
+                });
+            training.with_training_strategy(strategy.into())
+        });
+        assert!(result.error.is_none(), "{:?}", result.error);
+        assert_eq!(*acted.lock().unwrap(), [4, 8, 12]);
+        assert_eq!(snapshots.steps().unwrap(), [8, 12, 14]);
+        let lines = std::fs::read_to_string(board.join("rank-0.jsonl")).unwrap();
+        ["(14/14)", "% train", "data_wait"].iter().for_each(|words| assert_says(&lines, words));
+
+        // One batch of all 37 has no padding, so it is what the padded batches must add up to.
+        let (all, _) = feed(points(37).eval(), device);
+        let all = InferenceStep::step(&result.model, all.steps().next().unwrap().unwrap());
+        let hits = all.output.argmax(1).squeeze_dim::<1>(1).equal(all.targets).float();
+        let wanted = [all.loss.mean(), hits.mean() * 100.0].map(Tensor::into_scalar::<f64>);
+        assert!(wanted[1] > 85.0, "the accuracy is {}", wanted[1]);
+        for (name, wanted) in ["Loss", "Accuracy"].into_iter().zip(wanted) {
+            let summary = LearnerSummary::new(folder.path(), &[name]).unwrap();
+            let last = summary.metrics.valid[0].entries.last().unwrap().value;
+            assert!((last - wanted).abs() < 1e-4, "{name} is {last}, not {wanted}");
+        }
+    }
+}
+
+#[test]
+fn a_failure_is_the_results_error_and_saves_nothing() {
+    let (_turn, folder) = (exclusive(), tempdir().unwrap());
+    let fails = |words: &str, strategy: &dyn Fn(&Arc<Feed<Points>>) -> Resumable<Model>| {
+        let (result, _) = launch(folder.path(), &Device::flex(), |training, feed| {
+            training.with_training_strategy(strategy(feed).into())
+        });
+        assert_says(result.error.unwrap(), words);
+    };
+    let snapshots = Snapshots::new(folder.path().join("snapshots"));
+    fails("broken", &|feed| {
+        let strategy = Resumable::new(feed).save(snapshots.clone(), Schedule::new());
+        strategy.on_step(|_, _, _| Err(Error::new("broken")))
+    });
+    assert!(snapshots.steps().unwrap().is_empty());
+
+    fails("different loaders", &|_| Resumable::new(&feed(points(8), &Device::flex()).0));
+    std::fs::write(folder.path().join("occupied"), "").unwrap();
+    let blocked = Snapshots::new(folder.path().join("occupied"));
+    fails("occupied", &|feed| Resumable::new(feed).save(blocked.clone(), Schedule::new()));
+}

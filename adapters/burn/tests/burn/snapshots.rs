@@ -1,0 +1,100 @@
+//! Snapshots in a hand-written loop.
+
+use std::fs;
+use std::sync::Arc;
+
+use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
+use burn::optim::{AdamConfig, ModuleOptimizer};
+use burn::prelude::*;
+use burn::train::TrainStep;
+use feedline::Result;
+use feedline_burn::{Feed, Snapshot, Snapshots};
+use tempfile::tempdir;
+
+use crate::model::{Log, Model, Points, exclusive, feed, points, scheduler};
+use crate::{assert_says, devices};
+
+struct Loop {
+    device: Device,
+    model: Model,
+    optimizer: ModuleOptimizer,
+    scheduler: ModuleLrScheduler,
+    feed: Arc<Feed<Points>>,
+    log: Log,
+}
+
+impl Loop {
+    fn new(classes: usize, batch: usize, device: &Device) -> Self {
+        let device = device.clone().autodiff();
+        let ((feed, log), model) = (feed(points(batch), &device), Model::new(classes, &device));
+        Self {
+            device,
+            model,
+            optimizer: AdamConfig::new().init(),
+            scheduler: scheduler(),
+            feed,
+            log,
+        }
+    }
+
+    fn train(&mut self, steps: usize) -> Snapshot {
+        for batch in self.feed.steps().take(steps) {
+            self.device.seed(self.feed.step_seed().unwrap());
+            let grads = self.model.step(batch.unwrap()).grads;
+            self.model = self.optimizer.step(self.scheduler.step(), self.model.clone(), grads);
+        }
+        Snapshot::take(&self.model, &self.optimizer, &self.scheduler, &self.feed).unwrap()
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        snapshot.restore(&mut self.model, &mut self.optimizer, &mut self.scheduler, &self.feed)
+    }
+}
+
+#[test]
+fn a_loop_resumes_from_a_file_with_the_same_losses_bit_for_bit() {
+    let _turn = exclusive();
+    for device in &devices() {
+        let (folder, mut whole) = (tempdir().unwrap(), Loop::new(2, 8, device));
+        let snapshots = Snapshots::new(folder.path());
+        snapshots.save(&whole.train(7)).unwrap();
+        whole.train(5);
+
+        let mut resumed = Loop::new(2, 8, device);
+        resumed.restore(&snapshots.latest().unwrap().unwrap()).unwrap();
+        assert_eq!(resumed.train(5).step(), 12);
+        assert_eq!(resumed.log.lock().unwrap()[..], whole.log.lock().unwrap()[7..]);
+    }
+}
+
+#[test]
+fn a_snapshot_of_another_model_or_pipeline_is_refused_and_changes_nothing() {
+    let (_turn, device) = (exclusive(), &Device::flex());
+    let snapshot = Loop::new(2, 8, device).train(2);
+    for (classes, batch, words) in [(3, 8, "shape mismatch"), (2, 4, "batch size 8, not 4")] {
+        let mut other = Loop::new(classes, batch, device);
+        assert_says(other.restore(&snapshot).unwrap_err(), words);
+        assert_eq!(other.feed.step(), 0);
+    }
+}
+
+#[test]
+fn the_newest_sound_snapshot_is_found_and_only_older_ones_are_pruned() {
+    let (_turn, folder) = (exclusive(), tempdir().unwrap());
+    let snapshots = Snapshots::new(folder.path().join("new")).keep(2);
+    assert!(snapshots.latest().unwrap().is_none());
+    let mut run = Loop::new(2, 8, &Device::flex());
+    let taken: Vec<_> = (0..3).map(|_| run.train(1)).collect();
+    let paths: Vec<_> = taken.iter().map(|one| snapshots.save(one).unwrap()).collect();
+    assert_eq!(snapshots.steps().unwrap(), [2, 3]);
+
+    fs::write(&paths[2], &fs::read(&paths[2]).unwrap()[..100]).unwrap();
+    assert_eq!(snapshots.latest().unwrap().unwrap().step(), 2);
+    assert_says(snapshots.at(3).unwrap_err(), "step-000000000003.snapshot is damaged");
+    fs::write(&paths[1], "").unwrap();
+    assert_says(snapshots.latest().unwrap_err(), "damaged");
+
+    // A run that went back to an earlier step must not prune what it has just saved.
+    snapshots.save(&taken[0]).unwrap();
+    assert_eq!(snapshots.steps().unwrap(), [1, 2, 3]);
+}
