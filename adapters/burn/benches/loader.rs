@@ -1,6 +1,7 @@
 //! feedline beside burn's own loader, with the same data set, batcher and threads; and uploads.
 //!
-//! `cargo bench -p feedline-burn`. `BENCH_DEVICE=wgpu` picks the device.
+//! `cargo bench -p feedline-burn --bench loader [-- epochs first upload]`.
+//! `BENCH_DEVICE=wgpu` picks the device.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use feedline::{Array, Example, Memory, Pipeline, Result};
 use feedline_burn::{DataLoaderBuilder, Feed};
 
 const THREADS: usize = 2;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 type Item = [f32; 8];
 type Loader = Arc<dyn DataLoader<Tensor<2>>>;
@@ -112,8 +113,7 @@ fn upload(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
-    let device = &feedline_burn::device(&std::env::var("BENCH_DEVICE").unwrap_or("flex".into()))?;
+fn epochs(device: &Device) {
     println!("| Case | burn, items/s | feedline, items/s | Ratio |\n| --- | --- | --- | --- |");
     for (len, batch) in
         [(60_000, 32), (60_000, 256), (2_000_000, 32), (2_000_000, 256), (2_000_000, 2048)]
@@ -122,9 +122,20 @@ fn main() -> Result<()> {
         let case = format!("{len} items of 32 bytes in memory, batch {batch}");
         compare(&case, || both(Arc::clone(&items), batch, 0, device));
     }
-    let computed = |rounds| Computed { len: 8192, rounds };
+    let computed = |rounds| Computed { len: 4096, rounds };
     compare("costly items, batch 64", || both(computed(10_000), 64, 0, device));
     compare("a costly batcher, batch 64", || both(computed(0), 64, 10_000, device));
-    first_batch(device);
-    upload(device)
+}
+
+fn main() -> Result<()> {
+    let device = &feedline_burn::device(&std::env::var("BENCH_DEVICE").unwrap_or("flex".into()))?;
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let wanted = |part: &str| named.is_empty() || named.iter().any(|name| name == part);
+    if wanted("epochs") {
+        epochs(device);
+    }
+    if wanted("first") {
+        first_batch(device);
+    }
+    if wanted("upload") { upload(device) } else { Ok(()) }
 }

@@ -9,7 +9,7 @@ use feedline_loader::{Batches, Description, Loader, Pipeline, World};
 use feedline_monitor::Input;
 
 use crate::Feed;
-use crate::feed::{Delivery, Recipe, Run, Start};
+use crate::feed::{Delivery, Recipe, Run, Start, state_at};
 
 type Settings<O> = Box<dyn Fn(Batches<Option<O>>) -> Batches<Option<O>> + Send + Sync>;
 
@@ -25,49 +25,68 @@ impl<O: Send + 'static> Feed<O> {
         batcher: impl Batcher<I, O> + 'static,
         settings: impl Fn(Batches<Option<O>>) -> Batches<Option<O>> + Send + Sync + 'static,
     ) -> Self {
-        Self::shared_batcher(pipeline, rows, Arc::new(batcher), settings)
-    }
-
-    pub(crate) fn shared_batcher<I: Send + 'static>(
-        pipeline: Pipeline<I>,
-        rows: usize,
-        batcher: Arc<dyn Batcher<I, O>>,
-        settings: impl Fn(Batches<Option<O>>) -> Batches<Option<O>> + Send + Sync + 'static,
-    ) -> Self {
-        let (settings, stream) = (Box::new(settings), StreamId::allocate());
-        Self::new(Batched { pipeline, rows, batcher, settings, stream })
+        Self::new(Batched::new(pipeline, rows, Arc::new(batcher), Box::new(settings)))
     }
 }
 
-struct Batched<I, O> {
+pub(crate) struct Batched<I, O> {
     pipeline: Pipeline<I>,
     rows: usize,
-    batcher: Arc<dyn Batcher<I, O>>,
+    batcher: OnStream<I, O>,
     settings: Settings<O>,
-    stream: StreamId,
+}
+
+/// A batcher, and the one stream on which all threads run it.
+type OnStream<I, O> = (Arc<dyn Batcher<I, O>>, StreamId);
+
+fn batch<I, O>((batcher, stream): &OnStream<I, O>, items: Vec<I>, device: &Device) -> Option<O> {
+    (!items.is_empty()).then(|| stream.executes(|| batcher.batch(items, device)))
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batched<I, O> {
+    pub(crate) fn new(
+        pipeline: Pipeline<I>,
+        rows: usize,
+        batcher: Arc<dyn Batcher<I, O>>,
+        settings: Settings<O>,
+    ) -> Self {
+        Self { pipeline, rows, batcher: (batcher, StreamId::allocate()), settings }
+    }
+
+    pub(crate) fn batch(&self, items: Vec<I>, device: &Device) -> Option<O> {
+        batch(&self.batcher, items, device)
+    }
+
+    pub(crate) fn loader(
+        &self,
+        start: Start,
+        world: World,
+        device: &Device,
+    ) -> Result<Loader<Option<O>>> {
+        start.apply(self.batches(Some(device.clone()))).start(world)
+    }
+
     /// With no device, the batches can only be described.
-    fn batches(&self, start: Start, device: Option<Device>) -> Batches<Option<O>> {
-        let (batcher, stream) = (Arc::clone(&self.batcher), self.stream);
-        let batches = self.pipeline.clone().batch_with(self.rows, move |rows, item| {
-            let samples = rows.take_samples();
-            let device = device.as_ref().filter(|_| !samples.is_empty());
-            *item = device.map(|device| stream.executes(|| batcher.batch(samples, device)));
+    fn batches(&self, device: Option<Device>) -> Batches<Option<O>> {
+        let batcher = self.batcher.clone();
+        (self.settings)(self.pipeline.clone().batch_with(self.rows, move |rows, item| {
+            *item = device.as_ref().and_then(|device| batch(&batcher, rows.take_samples(), device));
             Ok(())
-        });
-        start.apply((self.settings)(batches))
+        }))
     }
 }
 
 impl<I: Send + 'static, O: Send + 'static> Recipe<O> for Batched<I, O> {
     fn describe(&self, start: Start, world: World) -> Result<Description> {
-        self.batches(start, None).describe(world)
+        start.apply(self.batches(None)).describe(world)
+    }
+
+    fn state(&self, step: u64, world: World) -> Result<State> {
+        state_at(self.batches(None), step, world)
     }
 
     fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
-        Ok(Box::new(self.batches(start, Some(device.clone())).start(world)?))
+        Ok(Box::new(self.loader(start, world, device)?))
     }
 }
 
@@ -77,8 +96,8 @@ impl<O: Send + 'static> Run<O> for Loader<Option<O>> {
         Some(batch.map(|batch| Delivery { samples: batch.ids().len(), item: batch.into_data() }))
     }
 
-    fn state(&self) -> State {
-        self.state()
+    fn state(&self) -> Option<State> {
+        Some(self.state())
     }
 
     fn input(&self) -> Box<dyn Input> {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use burn::data::dataloader::batcher::Batcher;
 use burn::data::dataset::Dataset;
 use burn::tensor::Device;
-use feedline_loader::Pipeline;
+use feedline_loader::{Batches, Pipeline};
 
+use crate::batcher::Batched;
+use crate::grouped::Plain;
 use crate::{DatasetSource, Feed};
 
 /// Has the methods of burn's `DataLoaderBuilder`, and builds a [`Feed`]. [`Feed::batcher`] takes
@@ -52,11 +54,15 @@ impl<I: Send + 'static, O: Send + 'static> DataLoaderBuilder<I, O> {
     /// The loader. A bad setting is the error of its first batch.
     pub fn build(self, dataset: impl Dataset<I> + 'static) -> Arc<Feed<O>> {
         let Self { batcher, batch_size, seed, workers, device } = self;
-        let pipeline = Pipeline::new(DatasetSource::new(dataset)).seed(seed.unwrap_or(0));
-        let feed = Feed::shared_batcher(pipeline, batch_size, batcher, move |batches| {
+        let dataset = Arc::new(dataset);
+        let pipeline =
+            Pipeline::new(DatasetSource::new(Arc::clone(&dataset))).seed(seed.unwrap_or(0));
+        let settings = move |batches: Batches<Option<O>>| {
             let batches = workers.into_iter().fold(batches, |all, count| all.threads(count));
             if seed.is_some() { batches } else { batches.eval() }
-        });
+        };
+        let batched = Batched::new(pipeline, batch_size, batcher, Box::new(settings));
+        let feed = Feed::new(Arc::new(Plain { batched, dataset }));
         Arc::new(device.iter().fold(feed, Feed::on))
     }
 }

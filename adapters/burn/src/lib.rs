@@ -47,6 +47,7 @@ mod dataset;
 mod device;
 mod dtype;
 mod feed;
+mod grouped;
 mod mask;
 mod snapshot;
 mod strategy;

@@ -11,7 +11,7 @@ use feedline_core::{Error, Result, State};
 use feedline_loader::{Arrays, Batch, Batches, Description, Loader, Probe, World};
 use feedline_monitor::Input;
 
-use crate::feed::{Delivery, Recipe, Run, Start};
+use crate::feed::{Delivery, Recipe, Run, Start, state_at};
 use crate::{Feed, Upload, catch, lock};
 
 /// The batches that wait on the device: one for the next step, and one on its way.
@@ -84,6 +84,10 @@ impl<O> Uploaded<O> {
 impl<O: Send + 'static> Recipe<O> for Uploaded<O> {
     fn describe(&self, start: Start, world: World) -> Result<Description> {
         start.apply(self.batches.clone()).describe(world)
+    }
+
+    fn state(&self, step: u64, world: World) -> Result<State> {
+        state_at(self.batches.clone(), step, world)
     }
 
     fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
@@ -160,8 +164,8 @@ impl<O: Send + 'static> Run<O> for Uploading<O> {
         }))
     }
 
-    fn state(&self) -> State {
-        self.state.clone()
+    fn state(&self) -> Option<State> {
+        Some(self.state.clone())
     }
 
     fn input(&self) -> Box<dyn Input> {

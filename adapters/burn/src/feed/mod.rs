@@ -15,7 +15,7 @@ use feedline_monitor::{Input, Usage};
 
 pub(crate) use self::epochs::Epochs;
 use self::recipe::SharedRecipe;
-pub(crate) use self::recipe::{Delivery, Recipe, Run, Start};
+pub(crate) use self::recipe::{Delivery, Recipe, Run, Start, state_at};
 pub use self::steps::Steps;
 use self::steps::{Cursor, Epoch};
 use crate::lock;
@@ -129,17 +129,9 @@ impl<O: Send + 'static> Feed<O> {
 
     /// Where the feed is, to be stored with the model. It stays good after an error.
     pub fn position(&self) -> Result<Position> {
-        let mut cursor = lock(&self.cursor);
-        let state = match cursor.state.clone() {
-            Some(state) => state,
-            None => {
-                let (device, run) = cursor.take_run(self, &self.epochs()?)?;
-                let state = run.state();
-                cursor.idle = Some((device, run));
-                state
-            }
-        };
-        Ok(Position { step: cursor.step, state })
+        let Cursor { step, state, .. } = lock(&self.cursor).fork();
+        let fresh = || self.recipe.state(self.epochs()?.loader_step(step), self.checked_world()?);
+        Ok(Position { step, state: state.map_or_else(fresh, Ok)? })
     }
 
     /// Goes on from `position`. One from another seed, batch size or data is refused.

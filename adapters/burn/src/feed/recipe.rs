@@ -23,9 +23,20 @@ impl Start {
     }
 }
 
+/// The state before `step`, from a loader that has no step to make.
+pub(crate) fn state_at<B: Default + Send + 'static>(
+    batches: Batches<B>,
+    step: u64,
+    world: World,
+) -> Result<State> {
+    Ok(batches.from_step(step).steps(step).start(world)?.state())
+}
+
 /// A pipeline, and the way its batches become an `O` on a device.
 pub(crate) trait Recipe<O>: Send + Sync {
     fn describe(&self, start: Start, world: World) -> Result<Description>;
+
+    fn state(&self, step: u64, world: World) -> Result<State>;
 
     fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>>;
 }
@@ -41,8 +52,8 @@ pub(crate) struct Delivery<O> {
 pub(crate) trait Run<O>: Send {
     fn next(&mut self) -> Option<Result<Delivery<O>>>;
 
-    /// The state after the steps delivered.
-    fn state(&self) -> State;
+    /// The state after the steps delivered, unless it follows from their number.
+    fn state(&self) -> Option<State>;
 
     /// The time in each stage. The time waited need not be the loop's.
     fn input(&self) -> Box<dyn Input>;

@@ -20,7 +20,7 @@ pub(super) struct Cursor<O> {
     pub(super) step: u64,
     pub(super) state: Option<State>,
     /// A loader at `step`, which goes on prefetching between epochs.
-    pub(super) idle: Option<Running<O>>,
+    idle: Option<Running<O>>,
     /// Whether `step` was sought, so that a pass goes on from there and not from its start.
     sought: bool,
     /// The latest loader's stages, and how long the loop has waited for it.
@@ -54,7 +54,7 @@ impl<O: Send + 'static> Cursor<O> {
     }
 
     /// The idle loader if it is on the feed's device, and otherwise a new one.
-    pub(super) fn take_run(&mut self, feed: &Feed<O>, epochs: &Epochs) -> Result<Running<O>> {
+    fn take_run(&mut self, feed: &Feed<O>, epochs: &Epochs) -> Result<Running<O>> {
         let device = feed.device.clone().unwrap_or_default();
         // Devices compare equal with and without autodiff.
         let same = |on: &Device| *on == device && on.is_autodiff() == device.is_autodiff();
@@ -129,7 +129,7 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
         let lost = || Error::new(format!("the loader stopped before step {}", steps.start));
         let delivery = run.next().ok_or_else(lost)??;
         steps.start += 1;
-        let state = (!(epochs.are_passes() && steps.is_empty())).then(|| run.state());
+        let state = (!(epochs.are_passes() && steps.is_empty())).then(|| run.state()).flatten();
         let mut cursor = lock(&self.feed.cursor);
         (cursor.step, cursor.state, cursor.idle) = (steps.start, state, None);
         cursor.waited += started.elapsed();

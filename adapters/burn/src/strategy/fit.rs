@@ -112,7 +112,7 @@ impl<M: LearnerModel> Fit<'_, M> {
         let (mut batches, mut stepped, mut due) = (feed.iter(), feed.step(), false);
         while let Some(batch) = batches.next() {
             let (batch, progress, step) = (batch?, batches.progress(), feed.step());
-            self.device.seed(step_seed(self.seed, step - 1));
+            self.device.seed(step_seed(self.seed, step));
             let section = self.monitor.section("train");
             let output = self.learner.train_step(batch);
             let mut grads = Some(output.grads);

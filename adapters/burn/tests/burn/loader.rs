@@ -40,6 +40,20 @@ fn epochs_are_the_pipelines_own_steps_on_any_threads() {
 }
 
 #[test]
+fn cheap_batches_made_in_groups_are_the_same_batches() {
+    let wanted = plain_batches(pipeline(1001), 4, 3000);
+    let feed = builder(4).shuffle(7).build(numbers(1001));
+    assert!(feed.steps().take(2000).map(Result::unwrap).eq(wanted[..2000].iter().cloned()));
+    let general = Feed::batcher(pipeline(1001), 4, Plain, |batches| batches);
+    general.resume(feed.position().unwrap()).unwrap();
+    let general = general.on(&Device::flex());
+    for feed in [&*feed, &general] {
+        assert!(feed.steps().take(1000).map(Result::unwrap).eq(wanted[2000..].iter().cloned()));
+    }
+    assert!(epoch(&builder(4).build(numbers(9001))).concat().into_iter().eq(0..9001));
+}
+
+#[test]
 fn progress_completes_with_the_last_batch_and_no_sooner() {
     for (feed, items) in [(builder(8).shuffle(7), 40), (builder(8), 33)] {
         let feed = feed.build(numbers(33));
@@ -155,11 +169,11 @@ struct Faulty(fn() -> Result<u64, DatasetError>);
 
 impl Dataset<u64> for Faulty {
     fn get(&self, index: usize) -> Result<u64, DatasetError> {
-        if index == 20 { self.0() } else { Ok(index as u64) }
+        if index == 2020 { self.0() } else { Ok(index as u64) }
     }
 
     fn len(&self) -> usize {
-        33
+        3000
     }
 }
 
@@ -170,9 +184,9 @@ fn an_error_or_a_panic_in_the_data_set_ends_the_epoch_with_an_error() {
         let feed = builder(8).build(dataset);
         let mut batches: Vec<_> = feed.iter().collect();
         let error = batches.pop().unwrap().unwrap_err();
-        assert_says(&error, "sample 20");
+        assert_says(&error, "sample 2020");
         assert_says(&error, "broken");
-        assert_eq!((batches.len(), feed.position().unwrap().step()), (2, 2));
+        assert_eq!((batches.len(), feed.position().unwrap().step()), (252, 252));
     }
 }
 

@@ -1,0 +1,175 @@
+//! A plain data set's batches, made many to a job if each takes only microseconds.
+//!
+//! Handing such a batch from thread to thread costs more than making it. The samples of a step
+//! follow from its number, so the batches are the same either way.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use burn::data::dataset::{Dataset, DatasetError};
+use burn::tensor::Device;
+use feedline_core::{Error, Finite, Order, Remainder, Result, Shuffle, State};
+use feedline_loader::{Description, Loader, Pipeline, Probe, World};
+use feedline_monitor::Input;
+
+use crate::batcher::Batched;
+use crate::feed::{Delivery, Recipe, Run, Start};
+use crate::{DatasetSource, lock};
+
+/// The steps between looks at what a step costs.
+const TRIAL: u64 = 16;
+/// The work in one job. It also bounds the memory of a group, which must be written in that time.
+const JOB: Duration = Duration::from_millis(1);
+const LEAST_STEPS: u128 = 4;
+const MOST_STEPS: u128 = 128;
+
+/// `batched` must read `dataset` with no stage, in a full shuffle or as an evaluation.
+pub(crate) struct Plain<I, O> {
+    pub(crate) batched: Batched<I, O>,
+    pub(crate) dataset: Arc<dyn Dataset<I>>,
+}
+
+impl<I: Send + 'static, O: Send + 'static> Recipe<O> for Arc<Plain<I, O>> {
+    fn describe(&self, start: Start, world: World) -> Result<Description> {
+        self.batched.describe(start, world)
+    }
+
+    fn state(&self, step: u64, world: World) -> Result<State> {
+        self.batched.state(step, world)
+    }
+
+    fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
+        let loader = self.batched.loader(start, world, device)?;
+        Ok(Box::new(Grouping {
+            plain: Arc::clone(self),
+            run: loader.describe(),
+            device: device.clone(),
+            step: loader.step(),
+            probe: Arc::new(Mutex::new(loader.probe())),
+            mode: Mode::Single(loader),
+            ready: Vec::new().into_iter(),
+            failed: false,
+        }))
+    }
+}
+
+enum Mode<O> {
+    Single(Loader<Option<O>>),
+    Groups(Loader<Vec<Delivery<O>>>),
+}
+
+struct Grouping<I, O> {
+    plain: Arc<Plain<I, O>>,
+    run: Description,
+    device: Device,
+    step: u64,
+    probe: Arc<Mutex<Probe>>,
+    mode: Mode<O>,
+    ready: std::vec::IntoIter<Delivery<O>>,
+    failed: bool,
+}
+
+/// The groups' numbers.
+struct Numbers;
+
+impl Dataset<u64> for Numbers {
+    fn get(&self, index: usize) -> Result<u64, DatasetError> {
+        Ok(index as u64)
+    }
+
+    fn len(&self) -> usize {
+        isize::MAX as usize
+    }
+}
+
+impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
+    /// Changes to groups if the steps so far have been cheap.
+    fn consider_groups(&mut self) -> Result<()> {
+        let stats = lock(&self.probe).stats();
+        let busy: Duration = stats.stages().iter().map(|stage| stage.1).sum();
+        let steps = JOB.as_nanos() * u128::from(stats.steps()) / busy.as_nanos().max(1);
+        if steps >= LEAST_STEPS {
+            let loader = self.groups(steps.min(MOST_STEPS) as u64, stats.threads())?;
+            *lock(&self.probe) = loader.probe();
+            self.mode = Mode::Groups(loader);
+        }
+        Ok(())
+    }
+
+    /// A loader of `size` steps at a time, from the next on.
+    fn groups(&self, size: u64, threads: usize) -> Result<Loader<Vec<Delivery<O>>>> {
+        let Description { seed, layout, rows, end, eval, sources, .. } = self.run.clone();
+        let samples = sources[0].info.samples();
+        let order =
+            Order::builder(samples, layout).seed(seed).shuffle(sources[0].shuffle).build()?;
+        let pass = eval.then(|| Finite::new(samples, 1, layout, Remainder::Pad));
+        let (plain, device) = (Arc::clone(&self.plain), self.device.clone());
+        let make = move |step: u64| {
+            let real = pass.map_or(layout.batch(), |pass| pass.real_rows(step));
+            let mut indices = Vec::new();
+            for rows in rows.iter().filter(|rows| rows.start < real) {
+                let at = indices.len();
+                indices.resize(at + rows.end.min(real) - rows.start, 0);
+                order.fill(step, rows.start, &mut indices[at..]);
+            }
+            let samples = indices.len();
+            let items = plain.dataset.get_many(indices.into_iter().map(|i| i as usize).collect());
+            let items = items.ok().filter(|items| items.len() == samples)?;
+            Some(Delivery { item: plain.batched.batch(items, &device), samples })
+        };
+        let (first, end) = (self.step, end.unwrap_or(u64::MAX));
+        let numbers = Pipeline::new(DatasetSource::new(Numbers)).shuffle(Shuffle::None);
+        let groups = numbers.batch_with(1, move |number, group: &mut Vec<_>| {
+            let start = first.saturating_add(number.samples()[0] * size);
+            group.reserve_exact(size as usize);
+            for step in start..end.min(start.saturating_add(size)) {
+                group.push(make(step).ok_or_else(|| Error::new("the data set failed"))?);
+            }
+            Ok(())
+        });
+        let groups = groups.steps(end.saturating_sub(first).div_ceil(size));
+        groups.threads(threads).prefetch(4 * threads).start(World::single())
+    }
+
+    fn advance(&mut self) -> Result<Option<Delivery<O>>> {
+        loop {
+            if let Some(delivery) = self.ready.next() {
+                return Ok(Some(delivery));
+            }
+            match &mut self.mode {
+                Mode::Single(loader) => return Run::next(loader).transpose(),
+                Mode::Groups(loader) => match Iterator::next(loader) {
+                    None => return Ok(None),
+                    Some(Ok(group)) => self.ready = group.into_data().into_iter(),
+                    // Single steps deliver those before the failure, and then name its sample.
+                    Some(Err(_)) => {
+                        let (start, world) = (Start::Step(self.step), self.run.world.clone());
+                        let loader = self.plain.batched.loader(start, world, &self.device)?;
+                        *lock(&self.probe) = loader.probe();
+                        (self.mode, self.failed) = (Mode::Single(loader), true);
+                    }
+                },
+            }
+        }
+    }
+}
+
+impl<I: Send + 'static, O: Send + 'static> Run<O> for Grouping<I, O> {
+    fn next(&mut self) -> Option<Result<Delivery<O>>> {
+        let due = self.step > self.run.start && (self.step - self.run.start).is_multiple_of(TRIAL);
+        let trial = due && !self.failed && matches!(self.mode, Mode::Single(_));
+        if trial && let Err(error) = self.consider_groups() {
+            return Some(Err(error));
+        }
+        self.advance().transpose().inspect(|_| self.step += 1)
+    }
+
+    fn state(&self) -> Option<State> {
+        None
+    }
+
+    fn input(&self) -> Box<dyn Input> {
+        let probe = Arc::clone(&self.probe);
+        Box::new(move || lock(&probe).usage())
+    }
+}
