@@ -25,6 +25,7 @@
 //! | [`Order`], [`Layout`], [`Finite`] | The samples of each step, each rank's rows, and a run's end |
 //! | [`lane`] | Mixing, filtering and packing, the same on every world size |
 //! | [`State`] | Where a run is, for resuming it |
+//! | [`mesh`] | The slice of an array on each device, and the rows that each host loads |
 //! | [`nemo`] | NeMo's order of shards |
 //! | [`log`], [`heatmap`], [`audit`] | What a loader delivered, and what is wrong with it |
 //! | [`periodic`] | When to report, and when to profile |
@@ -41,6 +42,7 @@ mod error;
 pub mod heatmap;
 pub mod lane;
 pub mod log;
+pub mod mesh;
 pub mod nemo;
 mod order;
 pub mod periodic;
