@@ -1,0 +1,129 @@
+//! An array whose pieces are on the devices of a mesh.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedline_core::mesh::{Device, Sharding};
+use feedline_core::{Error, Result};
+use feedline_loader::{Array, DType};
+
+use crate::form::{self, Form, Upload};
+use crate::{Buffer, Client, Runtime};
+
+/// An array that is sharded over a mesh. Each host has the buffers of its own devices.
+pub struct GlobalArray<R: Runtime = Client> {
+    pub(crate) form: Arc<Form>,
+    /// One for each of [`Form::local`].
+    pub(crate) buffers: Vec<R::Buffer>,
+    pub(crate) runtime: R,
+}
+
+impl<R: Runtime> GlobalArray<R> {
+    /// Places an array of which every host has the whole, such as a model's weights.
+    pub fn new(runtime: &R, array: Array, sharding: &Sharding) -> Result<Self> {
+        let element = form::element_of(array.dtype())?;
+        let form = Form::new(element, array.shape().to_vec(), sharding.clone(), runtime.host())?;
+        Upload::whole(form).run(runtime, &Arc::new(array), |array| Ok(array))
+    }
+
+    /// The type of its values on the host, where `bf16` and the 8-bit floats are their bits.
+    pub fn dtype(&self) -> DType {
+        self.form.element.host
+    }
+
+    /// The shape of the whole.
+    pub fn shape(&self) -> &[usize] {
+        &self.form.shape
+    }
+
+    /// How it is cut.
+    pub fn sharding(&self) -> &Sharding {
+        &self.form.sharding
+    }
+
+    /// The pieces on this host's devices, in the mesh's order.
+    pub fn shards(&self) -> impl ExactSizeIterator<Item = Shard<'_, R>> {
+        (0..self.buffers.len()).map(|place| Shard { array: self, place })
+    }
+
+    /// Waits for the values and copies them back. This host's devices must hold all of them.
+    pub fn to_host(&self) -> Result<Array> {
+        let mut seen = HashSet::new();
+        let distinct: Vec<_> = self.shards().filter(|shard| seen.insert(shard.slice())).collect();
+        let Form { shape, shard_shape, sharding, .. } = &*self.form;
+        let parts: usize = (0..shape.len()).map(|dimension| sharding.parts(dimension)).product();
+        if parts == 1 {
+            return distinct[0].to_host();
+        }
+        if distinct.len() < parts && !shape.contains(&0) {
+            return Err(Error::new(format!("other hosts hold part of {}", self.form))
+                .cure("have the program return it replicated, or read this host's shards"));
+        }
+        let mut whole = Array::zeros(self.dtype(), shape);
+        let strides = form::strides(self.dtype(), shape);
+        for shard in distinct {
+            let (piece, start) = (shard.to_host()?, form::offset(shard.slice(), &strides));
+            for (number, run) in form::runs(self.dtype(), shard_shape, &strides).enumerate() {
+                let values = &piece.bytes()[number * run.len()..][..run.len()];
+                whole.bytes_mut()[start..][run].copy_from_slice(values);
+            }
+        }
+        Ok(whole)
+    }
+}
+
+impl GlobalArray {
+    /// Whether this host's devices hold the values already, so that reading them stalls nothing.
+    pub fn is_ready(&self) -> Result<bool> {
+        self.buffers.iter().try_fold(true, |ready, buffer| Ok(ready && buffer.is_ready()?))
+    }
+
+    /// Waits until this host's devices hold the values.
+    pub fn wait(&self) -> Result<()> {
+        self.buffers.iter().try_for_each(Buffer::wait)
+    }
+}
+
+impl<R: Runtime> fmt::Debug for GlobalArray<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GlobalArray({})", self.form)
+    }
+}
+
+/// One device's piece of a [`GlobalArray`].
+pub struct Shard<'a, R: Runtime = Client> {
+    array: &'a GlobalArray<R>,
+    place: usize,
+}
+
+impl<'a, R: Runtime> Shard<'a, R> {
+    /// The device.
+    pub fn device(&self) -> Device {
+        self.array.form.local[self.place].0
+    }
+
+    /// Its range in each dimension of the global array.
+    pub fn slice(&self) -> &'a [Range<usize>] {
+        &self.array.form.local[self.place].1
+    }
+
+    /// The runtime's own buffer.
+    pub fn buffer(&self) -> &'a R::Buffer {
+        &self.array.buffers[self.place]
+    }
+
+    /// Waits for its values and copies them back.
+    pub fn to_host(&self) -> Result<Array> {
+        let mut piece = Array::zeros(self.array.dtype(), &self.array.form.shard_shape);
+        self.array.runtime.get(self.buffer(), &mut piece)?;
+        Ok(piece)
+    }
+}
+
+impl<R: Runtime> fmt::Debug for Shard<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Shard({:?} on device {})", self.slice(), self.device().id)
+    }
+}

@@ -1,0 +1,130 @@
+//! An array on one device.
+
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use feedline_loader::Array;
+
+use super::Client;
+use super::api::Event;
+use super::ffi::{self, Call, Handle};
+use crate::Piece;
+use crate::dtype::Element;
+
+/// One device's piece of a [`GlobalArray`](crate::GlobalArray) of a [`Client`].
+#[derive(Debug)]
+pub struct Buffer {
+    client: Client,
+    pub(super) buffer: Handle,
+}
+
+fn wide(numbers: &[usize]) -> Vec<i64> {
+    numbers.iter().map(|&number| number as i64).collect()
+}
+
+impl Buffer {
+    /// # Safety
+    ///
+    /// `buffer` must be a live buffer of `client` that nothing else owns.
+    pub(super) unsafe fn new(client: &Client, buffer: Handle) -> Self {
+        Self { client: client.clone(), buffer }
+    }
+
+    pub(super) fn upload(client: &Client, piece: &Piece<'_>) -> Result<Self> {
+        let dims = wide(piece.shape());
+        let strides = piece.strides().map_or_else(Vec::new, wide);
+        let args = ffi::BufferFromHost {
+            client: client.0.client,
+            data: piece.bytes().as_ptr(),
+            r#type: piece.element.pjrt,
+            dims: dims.as_ptr(),
+            num_dims: dims.len(),
+            byte_strides: if strides.is_empty() { std::ptr::null() } else { strides.as_ptr() },
+            num_byte_strides: strides.len(),
+            host_buffer_semantics: ffi::IMMUTABLE_ZERO_COPY,
+            device: client.local(piece.device())?,
+            ..Default::default()
+        };
+        // SAFETY: a piece's bytes cover its shape and strides. Nothing can change or free them while
+        // its owner is shared, and a share is held until the plugin says that it is done with them.
+        let (buffer, done) = unsafe {
+            let made = client.0.api.call(args)?;
+            (Self::new(client, made.buffer), Event::new(client.0.api, made.done_with_host_buffer))
+        };
+        done.hold(Arc::clone(piece.owner()))?;
+        Ok(buffer)
+    }
+
+    pub(super) fn download(&self, array: &mut Array) -> Result<()> {
+        let (pjrt, shape) = self.form()?;
+        let dtype = Element::from_pjrt(pjrt).map(|element| element.host);
+        if (dtype, &shape[..]) != (Some(array.dtype()), array.shape()) {
+            return Err(Error::new(format!("a buffer of shape {shape:?} is not an {array:?}")));
+        }
+        if array.bytes().is_empty() {
+            return self.wait();
+        }
+        // Without a layout the bytes would come in the device's, which need not be row-major.
+        let order: Vec<i64> = (0..shape.len() as i64).rev().collect();
+        let (minor_to_major, minor_to_major_size) = (order.as_ptr(), order.len());
+        let tiled = ffi::Tiled { minor_to_major, minor_to_major_size, ..Default::default() };
+        let layout = ffi::MemoryLayout { tiled, ..Default::default() };
+        let bytes = array.bytes_mut();
+        let args = ffi::BufferToHost {
+            src: self.buffer,
+            host_layout: &raw const layout,
+            dst: bytes.as_mut_ptr(),
+            dst_size: bytes.len(),
+            ..Default::default()
+        };
+        // SAFETY: the array has the buffer's size, and stays borrowed until the copy has ended.
+        unsafe { Event::new(self.client.0.api, self.client.0.api.call(args)?.event) }.wait()
+    }
+
+    /// Calls a function whose only input is this buffer.
+    fn ask<A: Call + Default>(&self, input: fn(&mut A) -> &mut Handle) -> Result<A> {
+        let mut args = A::default();
+        *input(&mut args) = self.buffer;
+        // SAFETY: the buffer is live, and the other fields are results.
+        unsafe { self.client.0.api.call(args) }
+    }
+
+    /// PJRT's number for the type, and the shape.
+    pub(crate) fn form(&self) -> Result<(i32, Vec<usize>)> {
+        let pjrt = self.ask::<ffi::BufferType>(|args| &mut args.buffer)?.r#type;
+        let shape = self.ask::<ffi::BufferDimensions>(|args| &mut args.buffer)?;
+        // SAFETY: the list lives as long as the buffer.
+        let shape = unsafe { ffi::list(shape.dims, shape.num_dims) };
+        Ok((pjrt, shape.iter().map(|&len| len as usize).collect()))
+    }
+
+    pub(crate) fn is_donated(&self) -> Result<bool> {
+        Ok(self.ask::<ffi::BufferIsDeleted>(|args| &mut args.buffer)?.is_deleted)
+    }
+
+    pub(crate) fn is_ready(&self) -> Result<bool> {
+        self.ready()?.is_ready()
+    }
+
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.ready()?.wait()
+    }
+
+    fn ready(&self) -> Result<Event> {
+        let event = self.ask::<ffi::BufferReadyEvent>(|args| &mut args.buffer)?.event;
+        // SAFETY: the event was just made for us.
+        Ok(unsafe { Event::new(self.client.0.api, event) })
+    }
+
+    /// Where the values are in the device's memory. On the CPU, it shows whether a piece was copied.
+    pub fn address(&self) -> Result<usize> {
+        Ok(self.ask::<ffi::BufferAddress>(|args| &mut args.buffer)?.buffer_pointer)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // The plugin keeps the memory for any run that still uses it.
+        _ = self.ask::<ffi::BufferDestroy>(|args| &mut args.buffer);
+    }
+}

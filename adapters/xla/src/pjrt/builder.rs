@@ -1,0 +1,155 @@
+//! The settings of a client.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+
+use super::api::{Api, HOW_TO_GET_ONE};
+use super::ffi::{NamedValue, Scalar};
+use super::{Client, queue};
+use crate::{Rendezvous, Runtime};
+
+const CPU_DEVICES: &str = "cpu_device_count";
+/// The CPU plugin starts a thread for each device.
+const MOST_CPU_DEVICES: usize = 1024;
+
+/// The value of a plugin's option. It converts from a string, an `i64`, a list of them, an `f32`
+/// or a `bool`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum OptionValue {
+    Text(String),
+    Integer(i64),
+    Integers(Vec<i64>),
+    Float(f32),
+    Flag(bool),
+}
+
+macro_rules! conversions {
+    ($($type:ty: $variant:ident),*) => {$(
+        impl From<$type> for OptionValue {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+conversions!(&str: Text, String: Text, i64: Integer, Vec<i64>: Integers, f32: Float, bool: Flag);
+
+impl OptionValue {
+    /// The option as C takes it, which points into `self` and `name`.
+    pub(super) fn named(&self, name: &str) -> NamedValue {
+        let (r#type, int64_value, value_size) = match self {
+            Self::Text(text) => (0, Scalar { pointer: text.as_ptr().cast() }, text.len()),
+            &Self::Integer(integer) => (1, Scalar { integer }, 1),
+            Self::Integers(list) => (2, Scalar { pointer: list.as_ptr().cast() }, list.len()),
+            &Self::Float(float) => (3, Scalar { float }, 1),
+            &Self::Flag(flag) => (4, Scalar { flag }, 1),
+        };
+        let (name, name_size) = (name.as_ptr(), name.len());
+        NamedValue { name, name_size, r#type, int64_value, value_size, ..Default::default() }
+    }
+}
+
+/// The settings of a [`Client`].
+#[derive(Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    plugin: Option<PathBuf>,
+    options: BTreeMap<String, OptionValue>,
+    cpu_devices: Option<usize>,
+    in_flight: usize,
+    rendezvous: Option<Rendezvous>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new() -> Self {
+        let (plugin, options, cpu_devices, rendezvous) = Default::default();
+        Self { plugin, options, cpu_devices, in_flight: 4, rendezvous }
+    }
+
+    /// The plugin's shared library. The default is the one that `PJRT_PLUGIN` names.
+    pub fn plugin(self, path: impl Into<PathBuf>) -> Self {
+        Self { plugin: Some(path.into()), ..self }
+    }
+
+    /// How many devices the CPU plugin makes of the host. It has no effect on another plugin.
+    pub fn cpu_devices(self, devices: usize) -> Self {
+        Self { cpu_devices: Some(devices), ..self }
+    }
+
+    /// An option of the plugin's own, such as CUDA's `memory_fraction`.
+    pub fn option(mut self, name: &str, value: impl Into<OptionValue>) -> Self {
+        self.options.insert(name.into(), value.into());
+        self
+    }
+
+    /// The most runs, of all this client's programs, that may be unfinished at once: from 1 to 16,
+    /// and by default 4. [`Program::run`](crate::Program::run) waits for the oldest.
+    pub fn in_flight(self, runs: usize) -> Self {
+        Self { in_flight: runs, ..self }
+    }
+
+    /// Joins the other processes of a job, whose devices the client then lists too.
+    pub fn rendezvous(self, rendezvous: Rendezvous) -> Self {
+        Self { rendezvous: Some(rendezvous), ..self }
+    }
+
+    /// Loads the plugin and starts its client. With a rendezvous, it waits for the other processes.
+    pub fn build(mut self) -> Result<Client> {
+        self.check()?;
+        let named = || std::env::var_os("PJRT_PLUGIN").filter(|path| !path.is_empty());
+        let path = self.plugin.take().or_else(|| named().map(PathBuf::from));
+        let path =
+            path.ok_or_else(|| Error::new("no PJRT plugin is named").cure(HOW_TO_GET_ONE))?;
+        Api::load(&path)
+            .and_then(|api| self.start(api))
+            .map_err(|error| error.context(path.display()))
+    }
+
+    fn check(&self) -> Result<()> {
+        if !(1..=queue::MOST).contains(&self.in_flight) {
+            let (most, runs) = (queue::MOST, self.in_flight);
+            return Err(Error::new(format!("from 1 to {most} runs may be in flight, not {runs}")));
+        }
+        if let Some(devices) = self.cpu_devices.filter(|n| !(1..=MOST_CPU_DEVICES).contains(n)) {
+            return Err(Error::new(format!(
+                "there can be from 1 to {MOST_CPU_DEVICES} CPU devices, not {devices}"
+            )));
+        }
+        // The CPU plugin aborts the process if this option has another type.
+        let integer = discriminant(&OptionValue::Integer(0));
+        if self.options.get(CPU_DEVICES).is_some_and(|value| discriminant(value) != integer) {
+            return Err(Error::new(format!("the option {CPU_DEVICES} must be an integer")));
+        }
+        Ok(())
+    }
+
+    fn start(mut self, api: Api) -> Result<Client> {
+        let rendezvous = self.rendezvous.map(Arc::new);
+        let world = rendezvous.as_ref().map(|rendezvous| rendezvous.world());
+        if let Some(world) = world {
+            self.options.insert("node_id".into(), (world.rank() as i64).into());
+            self.options.insert("num_nodes".into(), (world.ranks() as i64).into());
+        }
+        let create = |options: &_| Client::create(api, options, rendezvous.clone(), self.in_flight);
+        let mut client = create(&self.options)?;
+        // Other plugins refuse an option that they do not know, and only a client says which it is.
+        if let Some(devices) = self.cpu_devices.filter(|_| client.platform() == "cpu") {
+            self.options.insert(CPU_DEVICES.into(), (devices as i64).into());
+            client = create(&self.options)?;
+        }
+        let hosts = crate::Mesh::line("devices", client.devices())?.hosts().len();
+        match world.map(|world| world.ranks()) {
+            Some(ranks) if ranks != hosts => Err(Error::new(format!(
+                "the job has {ranks} processes, but the plugin sees the devices of {hosts}"
+            ))
+            .cure("use a plugin that can join processes, which the CPU plugin cannot")),
+            _ => Ok(client),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! A plugin's client, and its devices.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use feedline_core::mesh::Device;
+use feedline_core::{Error, Result};
+use feedline_loader::Array;
+use feedline_monitor::{Barrier, Wait};
+
+use super::api::Api;
+use super::ffi::{self, Handle};
+use super::queue::Queue;
+use super::{Buffer, ClientBuilder, DeviceProfiler, OptionValue, callbacks};
+use crate::{Piece, Rendezvous, Runtime};
+
+/// The devices of a PJRT plugin. Clones share them, and so does every array and program.
+///
+/// It is also a monitor's [`Barrier`], whose marker is the end of every run started so far, on all
+/// of this host's devices.
+#[derive(Clone)]
+pub struct Client(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub(super) api: Api,
+    pub(super) client: Handle,
+    pub(super) queue: Queue,
+    pub(super) devices: Vec<(Device, Handle)>,
+    platform: String,
+    host: usize,
+    /// The plugin may call on it for as long as the client lives.
+    _rendezvous: Option<Arc<Rendezvous>>,
+}
+
+impl Client {
+    /// The settings of a new client.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::new()
+    }
+
+    pub(super) fn create(
+        api: Api,
+        options: &BTreeMap<String, OptionValue>,
+        rendezvous: Option<Arc<Rendezvous>>,
+        in_flight: usize,
+    ) -> Result<Self> {
+        let options: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
+        let args = ffi::ClientCreate {
+            create_options: options.as_ptr(),
+            num_options: options.len(),
+            ..rendezvous.as_deref().map(callbacks::over).unwrap_or_default()
+        };
+        // SAFETY: the options outlive the call, and the rendezvous outlives the client.
+        let client = unsafe { api.call(args) }?.client;
+        let (devices, platform, host) = Default::default();
+        let queue = Queue::new(in_flight);
+        let mut inner =
+            Inner { api, client, queue, devices, platform, host, _rendezvous: rendezvous };
+        inner.describe()?;
+        Ok(Self(Arc::new(inner)))
+    }
+
+    /// The plugin's name for its devices, such as `cpu`, `cuda` or `tpu`.
+    pub fn platform(&self) -> &str {
+        &self.0.platform
+    }
+
+    /// Waits until every run started so far has ended, and gives the error of one that failed.
+    pub fn wait(&self) -> Result<()> {
+        self.0.queue.drain()
+    }
+
+    /// The plugin's profiler, if it has one. The CPU plugin has none.
+    pub fn profiler(&self) -> Option<DeviceProfiler> {
+        DeviceProfiler::find(self)
+    }
+
+    /// The handle of a device that this host can address.
+    pub(super) fn local(&self, device: Device) -> Result<Handle> {
+        let wanted = Device { host: self.0.host, ..device };
+        let found = self.0.devices.iter().find(|own| own.0 == wanted);
+        found.map(|own| own.1).ok_or_else(|| crate::runtime::no_such_device(device))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Inner {
+    fn describe(&mut self) -> Result<()> {
+        let (api, client) = (self.api, self.client);
+        let index = |number: i32| usize::try_from(number).map_err(Error::other);
+        // SAFETY: the client is live, and owns the name, the devices and their descriptions.
+        unsafe {
+            let name = api.call(ffi::ClientPlatformName { client, ..Default::default() })?;
+            self.platform = ffi::text(name.platform_name, name.platform_name_size);
+            let own = api.call(ffi::ClientProcessIndex { client, ..Default::default() })?;
+            self.host = index(own.process_index)?;
+            let all = api.call(ffi::ClientDevices { client, ..Default::default() })?;
+            for &device in ffi::list(all.devices, all.num_devices) {
+                let ffi::DeviceDescription { device_description, .. } =
+                    api.call(ffi::DeviceDescription { device, ..Default::default() })?;
+                let id = ffi::DescriptionId { device_description, ..Default::default() };
+                let host =
+                    ffi::DescriptionProcessIndex { device_description, ..Default::default() };
+                let (id, host) = (index(api.call(id)?.id)?, index(api.call(host)?.process_index)?);
+                self.devices.push((Device { id, host }, device));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // This ends every event, a marker's too. Nobody is left to hear of a run that failed.
+        _ = self.queue.drain();
+        let args = ffi::ClientDestroy { client: self.client, ..Default::default() };
+        // SAFETY: each buffer and executable holds the client, so none is left.
+        _ = unsafe { self.api.call(args) };
+    }
+}
+
+impl Runtime for Client {
+    type Buffer = Buffer;
+
+    fn devices(&self) -> Vec<Device> {
+        self.0.devices.iter().map(|device| device.0).collect()
+    }
+
+    fn host(&self) -> usize {
+        self.0.host
+    }
+
+    fn put(&self, piece: &Piece<'_>) -> Result<Buffer> {
+        Buffer::upload(self, piece)
+    }
+
+    fn get(&self, buffer: &Buffer, array: &mut Array) -> Result<()> {
+        buffer.download(array)
+    }
+}
+
+impl Barrier for Client {
+    fn enqueue(&self) -> Result<Wait> {
+        let marker = self.0.queue.marker();
+        Ok(Box::new(move || marker.wait()))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({}, {} devices)", self.0.platform, self.0.devices.len())
+    }
+}

@@ -1,0 +1,19 @@
+//! The binding to the PJRT C API. All of the crate's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+mod api;
+mod buffer;
+mod builder;
+mod callbacks;
+mod client;
+mod executable;
+mod ffi;
+mod profiler;
+mod queue;
+
+pub use self::buffer::Buffer;
+pub use self::builder::{ClientBuilder, OptionValue};
+pub use self::client::Client;
+pub(crate) use self::executable::Executable;
+pub use self::profiler::DeviceProfiler;

@@ -1,0 +1,71 @@
+//! The runs that a client has started, and that may not have ended.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use feedline_core::{Error, Result};
+
+use super::api::Event;
+use crate::lock;
+
+/// The CPU plugin's collectives deadlock with 33 runs in flight.
+pub(super) const MOST: usize = 16;
+
+/// One run: an event for each of this host's devices, and what those that were awaited said.
+struct Run(Mutex<(Vec<Event>, Option<String>)>);
+
+impl Run {
+    fn wait(&self) -> Result<()> {
+        let (events, failure) = &mut *lock(&self.0);
+        for error in events.drain(..).filter_map(|event| event.wait().err()) {
+            failure.get_or_insert(error.to_string());
+        }
+        failure.as_ref().map_or(Ok(()), |why| Err(Error::new(why).context("an earlier run failed")))
+    }
+}
+
+/// The runs that had been started at some moment.
+pub(super) struct Marker(Vec<Arc<Run>>);
+
+impl Marker {
+    /// Waits for all of them, even after one has failed.
+    pub(super) fn wait(&self) -> Result<()> {
+        let outcomes: Vec<_> = self.0.iter().map(|run| run.wait()).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+pub(super) struct Queue {
+    runs: Mutex<VecDeque<Arc<Run>>>,
+    most: usize,
+}
+
+impl Queue {
+    pub(super) fn new(most: usize) -> Self {
+        Self { runs: Mutex::default(), most }
+    }
+
+    /// Calls `start` when there is room. One thread starts a run at a time, because collectives
+    /// hang unless all devices get the runs in one order.
+    pub(super) fn launch(&self, start: impl FnOnce() -> Result<Vec<Event>>) -> Result<()> {
+        let mut runs = lock(&self.runs);
+        if runs.len() == self.most
+            && let Some(oldest) = runs.pop_front()
+        {
+            let _span = tracing::info_span!("wait for devices").entered();
+            oldest.wait()?;
+        }
+        runs.push_back(Arc::new(Run(Mutex::new((start()?, None)))));
+        Ok(())
+    }
+
+    pub(super) fn marker(&self) -> Marker {
+        Marker(lock(&self.runs).iter().cloned().collect())
+    }
+
+    /// Waits for all runs and forgets them, so that a failure is reported once.
+    pub(super) fn drain(&self) -> Result<()> {
+        let mut runs = lock(&self.runs);
+        Marker(runs.drain(..).collect()).wait()
+    }
+}

@@ -1,0 +1,115 @@
+//! The key-value store that the processes of a job share while their clients start.
+
+mod folder;
+mod socket;
+
+use std::net::ToSocketAddrs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use feedline_core::{Error, Result};
+use feedline_loader::World;
+
+use self::folder::Folder;
+use self::socket::Socket;
+
+const MOST_BYTES: usize = 1 << 26;
+/// How long a process keeps trying to reach rank 0, when the plugin sets no time itself.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Debug)]
+enum Store {
+    Folder(Folder),
+    Socket(Socket),
+}
+
+/// Where the processes of a job meet, for [`ClientBuilder::rendezvous`](crate::ClientBuilder::rendezvous).
+#[derive(Debug)]
+pub struct Rendezvous {
+    store: Store,
+    world: World,
+}
+
+impl Rendezvous {
+    /// Meets in a folder that all the processes share. Each launch needs a new one.
+    pub fn folder(path: impl Into<PathBuf>, world: &World) -> Result<Self> {
+        let store = Store::Folder(Folder::claim(path.into(), world.rank())?);
+        Ok(Self { store, world: world.clone() })
+    }
+
+    /// Meets at an address of rank 0, which listens there until its client is dropped. The store
+    /// has no authentication, so the address belongs on a private network.
+    pub fn address(address: impl ToSocketAddrs, world: &World) -> Result<Self> {
+        let addresses = address.to_socket_addrs();
+        let addresses = addresses.map_err(|error| Error::at("the address of rank 0", error))?;
+        let store = Store::Socket(Socket::new(addresses.collect(), world.rank() == 0)?);
+        Ok(Self { store, world: world.clone() })
+    }
+
+    /// Takes the rank from the launcher, and meets at its `MASTER_ADDR`. The port is the one after
+    /// `MASTER_PORT`, because torchrun listens on that one itself.
+    pub fn from_env() -> Result<Self> {
+        let variable = |name| {
+            std::env::var(name).map_err(|error| {
+                Error::at(name, error).cure("set MASTER_ADDR and MASTER_PORT, or meet in a folder")
+            })
+        };
+        let (host, port) = (variable("MASTER_ADDR")?, variable("MASTER_PORT")?);
+        let next = port.trim().parse::<u16>().ok().and_then(|port| port.checked_add(1));
+        let next = next.ok_or_else(|| {
+            Error::new(format!("MASTER_PORT is {port:?}, not a number below 65535"))
+        })?;
+        Self::address((host.trim(), next), &World::from_env()?)
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub(crate) fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        if key.len().max(value.len()) > MOST_BYTES {
+            return Err(too_long());
+        }
+        match &self.store {
+            Store::Folder(folder) => folder.put(key, value),
+            Store::Socket(socket) => socket.ask(key, Some(value), PATIENCE).map(drop),
+        }
+    }
+
+    pub(crate) fn try_get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.look(key, PATIENCE)
+    }
+
+    /// The value of `key`, or none if no process sets it in time.
+    pub(crate) fn get(&self, key: &[u8], patience: Duration) -> Result<Option<Vec<u8>>> {
+        poll(patience, |left| self.look(key, left))
+    }
+
+    fn look(&self, key: &[u8], patience: Duration) -> Result<Option<Vec<u8>>> {
+        match &self.store {
+            Store::Folder(folder) => folder.get(key),
+            Store::Socket(socket) => socket.ask(key, None, patience),
+        }
+    }
+}
+
+fn too_long() -> Error {
+    Error::new(format!("a key or a value has more than {MOST_BYTES} bytes"))
+}
+
+/// Calls `attempt` with the time left, ever less often, until it gives something or none is left.
+fn poll<T>(
+    patience: Duration,
+    mut attempt: impl FnMut(Duration) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let started = Instant::now();
+    loop {
+        let left = patience.saturating_sub(started.elapsed());
+        let found = attempt(left)?;
+        if found.is_some() || left.is_zero() {
+            return Ok(found);
+        }
+        let pause = (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
+        std::thread::sleep(pause.min(left));
+    }
+}
