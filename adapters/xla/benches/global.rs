@@ -10,11 +10,12 @@ use feedline_loader::{Array, DType, Example, Memory, Pipeline};
 use feedline_xla::{Client, Mesh, PartitionSpec, Placement, Runtime};
 
 /// A name, the shape of a batch of `f32`, and whether its second dimension is split too.
-const CASES: [(&str, &[usize], bool); 5] = [
+const CASES: [(&str, &[usize], bool); 6] = [
     ("small", &[64, 64], false),
     ("small, unaligned pieces", &[64, 13], false),
     ("medium", &[256, 2048], false),
     ("large", &[256, 224, 224, 3], false),
+    ("large, unaligned pieces", &[72, 250_001], false),
     ("large, split both ways", &[256, 65536], true),
 ];
 

@@ -32,10 +32,15 @@ impl Buffer {
 
     pub(super) fn upload(client: &Client, piece: &Piece<'_>) -> Result<Self> {
         let dims = wide(piece.shape());
-        let strides = piece.strides().map_or_else(Vec::new, wide);
+        let staged = client.0.staging.as_ref().map_or(Ok(None), |staging| staging.stage(piece))?;
+        let (data, strides, owner): (_, _, Arc<dyn Send + Sync>) = match staged {
+            Some(staged) => (staged.data(), None, staged),
+            None => (piece.bytes().as_ptr(), piece.strides(), Arc::clone(piece.owner())),
+        };
+        let strides = strides.map_or_else(Vec::new, wide);
         let args = ffi::BufferFromHost {
             client: client.0.client,
-            data: piece.bytes().as_ptr(),
+            data,
             r#type: piece.element.pjrt,
             dims: dims.as_ptr(),
             num_dims: dims.len(),
@@ -45,13 +50,13 @@ impl Buffer {
             device: client.local(piece.device())?,
             ..Default::default()
         };
-        // SAFETY: a piece's bytes cover its shape and strides. Nothing can change or free them while
-        // its owner is shared, and a share is held until the plugin says that it is done with them.
+        // SAFETY: the bytes cover the shape and the strides. Nothing can change or free them while
+        // their owner is shared, and a share is held until the plugin is done with them.
         let (buffer, done) = unsafe {
             let made = client.0.api.call(args)?;
             (Self::new(client, made.buffer), Event::new(client.0.api, made.done_with_host_buffer))
         };
-        done.hold(Arc::clone(piece.owner()))?;
+        done.hold(owner)?;
         Ok(buffer)
     }
 

@@ -12,6 +12,7 @@ use feedline_monitor::{Barrier, Wait};
 use super::api::Api;
 use super::ffi::{self, Handle};
 use super::queue::Queue;
+use super::staging::Staging;
 use super::{Buffer, ClientBuilder, DeviceProfiler, OptionValue, callbacks};
 use crate::{Piece, Rendezvous, Runtime};
 
@@ -27,6 +28,8 @@ pub(super) struct Inner {
     pub(super) client: Handle,
     pub(super) queue: Queue,
     pub(super) devices: Vec<(Device, Handle)>,
+    /// Only for CPU devices.
+    pub(super) staging: Option<Staging>,
     platform: String,
     host: usize,
     /// The plugin may call on it for as long as the client lives.
@@ -53,11 +56,12 @@ impl Client {
         };
         // SAFETY: the options outlive the call, and the rendezvous outlives the client.
         let client = unsafe { api.call(args) }?.client;
-        let (devices, platform, host) = Default::default();
+        let (devices, staging, platform, host) = Default::default();
         let queue = Queue::new(in_flight);
         let mut inner =
-            Inner { api, client, queue, devices, platform, host, _rendezvous: rendezvous };
+            Inner { api, client, queue, devices, staging, platform, host, _rendezvous: rendezvous };
         inner.describe()?;
+        inner.staging = (inner.platform == "cpu").then(Staging::new);
         Ok(Self(Arc::new(inner)))
     }
 

@@ -11,6 +11,7 @@ mod executable;
 mod ffi;
 mod profiler;
 mod queue;
+mod staging;
 
 pub use self::buffer::Buffer;
 pub use self::builder::{ClientBuilder, OptionValue};

@@ -162,6 +162,28 @@ fn every_type_and_odd_shape_comes_back_as_it_went() -> Result<()> {
 }
 
 #[test]
+fn large_pieces_that_are_scattered_or_unaligned_keep_their_own_values() -> Result<()> {
+    let Some(runtime) = runtime(1) else { return Ok(()) };
+    let (mesh, spec) = (line(&runtime), PartitionSpec::new);
+    let mut placed = Vec::new();
+    for (shape, spec) in [
+        ([3, 8 * 100_001], spec().whole().split(["data"])),
+        ([400, 8 * 101], spec().whole().split(["data"])),
+        ([20_000, 8 * 2], spec().whole().split(["data"])),
+        ([8, 40_001], spec().split(["data"])),
+    ] {
+        let values: Vec<i32> = (0..).take(shape[0] * shape[1]).collect();
+        let (array, sharding) = (Array::new(&values, &shape)?, Sharding::new(&mesh, spec)?);
+        // The first is dropped, so that the second may get memory that has been used.
+        GlobalArray::new(&runtime, Array::zeros(DType::I32, &shape), &sharding)?;
+        placed.push((GlobalArray::new(&runtime, array.clone(), &sharding)?, array));
+    }
+    placed
+        .into_iter()
+        .try_for_each(|(global, array)| global.to_host().map(|back| assert_eq!(back, array)))
+}
+
+#[test]
 fn text_ragged_and_named_fields_stay_on_the_host() -> Result<()> {
     let Some(runtime) = runtime(1) else { return Ok(()) };
     let examples = Pipeline::new(Memory::new((0..5).collect())).map(|n: i32, _| {
