@@ -40,7 +40,7 @@ impl Program {
     /// Compiles StableHLO text, such as JAX's `export(..).mlir_module()` or `lower(..).as_text()`.
     ///
     /// The devices of `mesh`, in row-major order, fill the mesh that the program declares. An
-    /// argument or a result with no sharding is replicated.
+    /// argument or a result with no sharding must be replicated: a run fails if XLA has split it.
     pub fn compile(client: &Client, text: &str, mesh: &Mesh) -> Result<Self> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let known = client.devices();

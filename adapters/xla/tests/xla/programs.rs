@@ -57,15 +57,15 @@ fn a_program_from_jax_reshards_over_two_axes_in_any_order_of_devices() -> Result
 }
 
 #[test]
-fn a_result_with_no_sharding_is_replicated() -> Result<()> {
+fn a_result_with_no_sharding_that_xla_splits_is_refused() -> Result<()> {
     let Some(client) = runtime(8) else { return Ok(()) };
     let sharded = r#"result[0]", sdy.sharding = #sdy.sharding<@mesh, [{"data"}]>"#;
     assert!(LATE_SUMS.contains(sharded));
     let text = LATE_SUMS.replace(sharded, "result[0]\"").replace("DEVICES", "8");
     let program = Program::compile(&client, &text, &line(&client))?;
     let ones = program.argument(1, Array::new(&[1; 64 * 256], &[64, 256])?)?;
-    let results = program.run([&program.argument(0, Array::scalar(1))?, &ones])?;
-    assert_eq!(results[0].shards().last().unwrap().to_host()?, Array::list(&[256; 64]));
+    let results = program.run([&program.argument(0, Array::scalar(1))?, &ones]);
+    refused(results, "give jit its out_shardings");
     Ok(())
 }
 
