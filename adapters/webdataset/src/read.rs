@@ -11,6 +11,8 @@ use crate::{Sample, WebDataset, gzip};
 
 /// How many runs ahead of the copy the processor is asked to load.
 const AHEAD: usize = 4;
+/// The processor's own prefetcher takes over in a longer run.
+const AHEAD_BYTES: u64 = 4096;
 /// Members start at multiples of 512 in a file, and a copy is far quicker if they do so in memory.
 const ALIGN: usize = 512;
 
@@ -61,10 +63,14 @@ impl WebDataset {
             // Nothing in it is worth copying to the larger buffer.
             block.bytes = vec![0; total + total / 8 + ALIGN];
         }
-        runs.iter().take(AHEAD).for_each(|run| run.shard.1.prefetch(run.entry));
+        // One byte of each run first, so that the walks of the page tables overlap.
+        runs.iter().for_each(|run| run.shard.1.prefetch(run.entry, 1));
+        runs.iter().take(AHEAD).for_each(|run| run.shard.1.prefetch(run.entry, AHEAD_BYTES));
         let mut at = block.bytes.as_ptr().addr().wrapping_neg() % ALIGN;
         for (place, &Run { shard, number, entry, starts_sample }) in runs.iter().enumerate() {
-            runs.get(place + AHEAD).into_iter().for_each(|run| run.shard.1.prefetch(run.entry));
+            runs.get(place + AHEAD)
+                .into_iter()
+                .for_each(|run| run.shard.1.prefetch(run.entry, AHEAD_BYTES));
             let span = at..at + entry.len() as usize;
             at = span.end;
             let bytes = &mut block.bytes[span.clone()];

@@ -243,9 +243,9 @@ impl Shard {
         if sound { Ok(entry) } else { Err(self.changed()) }
     }
 
-    pub(crate) fn prefetch(&self, entry: Entry) {
-        // The processor's own prefetcher takes over in a longer run.
-        let (start, len) = (entry.offset as usize, entry.len().min(4096) as usize);
+    /// Asks the processor to load up to `bytes` bytes from the start of a run.
+    pub(crate) fn prefetch(&self, entry: Entry, bytes: u64) {
+        let (start, len) = (entry.offset as usize, entry.len().min(bytes) as usize);
         self.map(0).into_iter().for_each(|map| map.prefetch(start..start + len));
     }
 
