@@ -196,6 +196,11 @@ impl State {
         self.fields().identity.fingerprint()
     }
 
+    /// The settings and data in which this state's run differs from `other`'s, a phrase each.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        self.fields().identity.differences(&other.fields().identity)
+    }
+
     /// The rows that this state covers.
     pub fn rows(&self) -> &[Range<usize>] {
         &self.fields().rows

@@ -82,6 +82,7 @@ pub struct Info {
     columnar: bool,
     remote: bool,
     shuffle: Option<Shuffle>,
+    misread: Option<Arc<(Info, String)>>,
 }
 
 impl Info {
@@ -98,6 +99,7 @@ impl Info {
             columnar,
             remote,
             shuffle: None,
+            misread: None,
         }
     }
 
@@ -137,6 +139,20 @@ impl Info {
     #[must_use]
     pub fn with_shuffle(self, shuffle: Shuffle) -> Self {
         Self { shuffle: Some(shuffle), ..self }
+    }
+
+    /// Says that version 1 of the order misread this data: it saw it as `then`, because of `fault`.
+    /// A checkpoint from such a run still resumes at its step, with a warning that holds `fault`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn misread_as(self, then: Self, fault: impl Into<String>) -> Self {
+        Self { misread: Some(Arc::new((then, fault.into()))), ..self }
+    }
+
+    /// What [`Info::misread_as`] was given.
+    #[doc(hidden)]
+    pub fn misread(&self) -> Option<(&Self, &str)> {
+        self.misread.as_deref().map(|(then, fault)| (then, fault.as_str()))
     }
 
     /// The number of samples.
