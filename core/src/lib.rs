@@ -57,4 +57,4 @@ pub use order::{
 };
 pub use random::{Fingerprint, SampleRng};
 pub use sample::SampleId;
-pub use state::{Identity, State};
+pub use state::{History, Identity, State};

@@ -55,6 +55,7 @@ pub(crate) enum Purpose {
     Window = 3,
     Map = 4,
     Buffer = 5,
+    Rotation = 6,
 }
 
 pub(crate) fn key(seed: u64, source: u32, epoch: u64, purpose: Purpose) -> Fingerprint {

@@ -1,6 +1,6 @@
 //! Mixing and packing within a lane.
 
-use feedline_core::lane::{Lane, Mix, Packer, Supply};
+use feedline_core::lane::{Lane, Mix, PackLong, Packer, Supply};
 use feedline_core::{Fingerprint, Result, SampleRng};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -18,6 +18,10 @@ impl<F: Fn(u64, usize) -> usize> Supply for Lengths<F> {
     fn length(&self, document: &(usize, u64), key: usize) -> usize {
         self.0(document.1, key)
     }
+
+    fn split(&mut self, _: &mut (usize, u64), _: usize) -> (usize, u64) {
+        unreachable!("these packers truncate")
+    }
 }
 
 fn schedule(lane: usize, weights: &[f64], turns: usize) -> Vec<usize> {
@@ -27,6 +31,7 @@ fn schedule(lane: usize, weights: &[f64], turns: usize) -> Vec<usize> {
 }
 
 fn packed(packer: Packer, rows: usize, length: impl Fn(u64, usize) -> usize) -> Vec<Vec<u64>> {
+    let packer = packer.with_long(PackLong::Truncate);
     let mut lane = Lane::new(0, Mix::new(&[1.0]).unwrap(), Some(packer));
     let row = |_| {
         let mut row = Vec::new();

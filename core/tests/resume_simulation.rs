@@ -1,10 +1,8 @@
 //! Random pipelines, stopped at random steps and resumed on random world sizes of up to 512 ranks,
 //! always give the batches of one uninterrupted run. `FEEDLINE_CASES` sets the number of cases.
 
-use feedline_core::lane::{Lane, Mix, Packer, Supply};
-use feedline_core::{
-    Fingerprint, Identity, Layout, Order, Result, SampleId, SampleRng, Shuffle, State,
-};
+use feedline_core::lane::{Lane, Mix, Packer, Supply, Waiting};
+use feedline_core::{Fingerprint, Identity, Layout, Order, Result, SampleRng, Shuffle, State};
 
 struct Pipeline {
     seed: u64,
@@ -17,7 +15,7 @@ struct Pipeline {
 }
 
 /// A step's rows, each a list of documents.
-type Batch = Vec<Vec<SampleId>>;
+type Batch = Vec<Vec<Waiting>>;
 
 fn pick<T: Copy>(rng: &mut SampleRng, choices: &[T]) -> T {
     choices[rng.below(choices.len() as u64) as usize]
@@ -33,9 +31,11 @@ impl Pipeline {
             let samples = 1 + pick(rng, &[5, 300, 1 << 50]).min(rng.below(1 << 51)) + rng.below(9);
             let shuffle = pick(rng, &[Shuffle::Full, Shuffle::Window, Shuffle::None]);
             let order = Order::builder(samples, layout).seed(seed).source(source).shuffle(shuffle);
-            let whole = rng.below(4) == 0;
-            if whole { order.whole_files([samples / 3, samples - samples / 3]) } else { order }
-                .build()
+            let files = [samples / 3, samples - samples / 3];
+            let order = if rng.below(4) == 0 { order.whole_files(files) } else { order }.build()?;
+            let turns: Vec<usize> = (0..lanes).rev().collect();
+            let order = if order.is_small(1000) { order.interleaved(&turns) } else { order };
+            Ok(if order.ties_samples_to_lanes() { order.rotated() } else { order })
         };
         let orders: Vec<Order> = (0..sources).map(order).collect::<Result<_>>().unwrap();
         let losses =
@@ -44,8 +44,7 @@ impl Pipeline {
             (0..sources).map(|_| pick(rng, &[0.0, 1.0, 1.0]) * rng.unit()).collect();
         weights[rng.below(sources.into()) as usize] += 0.1;
         let packer = (rng.below(2) == 0).then(|| {
-            let lengths: Vec<usize> =
-                (0..=rng.below(2)).map(|_| 4 + rng.below(40) as usize).collect();
+            let lengths = vec![4 + rng.below(40) as usize; 1 + rng.below(2) as usize];
             Packer::new(&lengths).unwrap().with_pool(pick(rng, &[1, 3, 16])).unwrap()
         });
         Self { seed, layout, orders, losses, mix: Mix::new(&weights).unwrap(), packer }
@@ -85,7 +84,7 @@ impl Pipeline {
                         batch.push(row);
                     }
                 }
-                lane.state(|id| *id)
+                lane.state(|document| *document)
             };
             let lanes = self.layout.lanes_of(&rows).unwrap().map(run_lane).collect();
             let file =
@@ -104,18 +103,30 @@ struct Feed<'a> {
 }
 
 impl Supply for Feed<'_> {
-    type Document = SampleId;
+    type Document = Waiting;
 
-    fn draw(&mut self, source: usize, cursor: u64) -> Result<Option<SampleId>> {
+    fn draw(&mut self, source: usize, cursor: u64) -> Result<Option<Waiting>> {
         let mut ids = Vec::new();
         self.pipeline.orders[source].extend_lane(self.lane, cursor, 1, &mut ids);
         let (filtered, failing) = self.pipeline.losses[source];
         let mut rng = SampleRng::new(self.pipeline.seed, ids[0], 0);
-        Ok((rng.unit() >= filtered && rng.unit() >= failing).then_some(ids[0]))
+        Ok((rng.unit() >= filtered && rng.unit() >= failing)
+            .then_some(Waiting { id: ids[0], offset: 0 }))
     }
 
-    fn length(&self, id: &SampleId, key: usize) -> usize {
-        1 + SampleRng::new(self.pipeline.seed, *id, 1 + key as u32).below(30) as usize
+    fn length(&self, document: &Waiting, _key: usize) -> usize {
+        (1 + SampleRng::new(self.pipeline.seed, document.id, 1).below(30) - document.offset)
+            as usize
+    }
+
+    fn split(&mut self, document: &mut Waiting, length: usize) -> Waiting {
+        let piece = *document;
+        document.offset += length as u64;
+        piece
+    }
+
+    fn epoch(&self, Waiting { id, .. }: &Waiting) -> Option<(u32, u64)> {
+        self.pipeline.orders[id.source as usize].is_small(1000).then_some((id.source, id.epoch))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The checkpoint's bytes, and what it refuses.
 
 use feedline_core::lane::LaneState;
-use feedline_core::{Fingerprint, Identity, Layout, Order, Shuffle, State};
+use feedline_core::{Fingerprint, History, Identity, Layout, Order, Shuffle, State};
 
 fn identity(seed: u64, batch: usize, shuffle: Shuffle, samples: u64, data: u64) -> Identity {
     let layout = Layout::new(batch).unwrap();
@@ -16,13 +16,29 @@ fn rank(rank: usize, step: u64) -> State {
 }
 
 #[test]
-fn version_1_has_these_bytes() {
-    let bytes = include_bytes!("data/checkpoint-v1.state");
+fn version_1_opens_whole_and_stays_marked_as_such() {
+    let stored = State::from_bytes(include_bytes!("data/checkpoint-v1.state")).unwrap();
     let state = State::merge([rank(1, 300).with_padding(3).stopped(), rank(2, 310)]).unwrap();
     let state = state.with_earlier(&rank(2, 200));
-    assert_eq!(state.to_bytes(), bytes);
-    assert_eq!(State::from_bytes(bytes).unwrap(), state);
-    assert_eq!(state.lane(2), Some((200, &LaneState::unskipped(2, 200))));
+    assert_eq!((stored.history(), stored.fingerprint()), (None, state.fingerprint()));
+    assert_eq!(State::from_bytes(&stored.to_bytes()).unwrap(), stored);
+    assert_eq!(stored.lane(2), Some((200, &LaneState::unskipped(2, 200))));
+    assert_eq!(stored.with_history(state.history().unwrap().clone()), state);
+
+    let stored: State = serde_json::from_str(include_str!("data/checkpoint-v1.json")).unwrap();
+    assert_eq!(stored.history(), None);
+    assert_eq!(stored.with_history(rank(1, 300).history().unwrap().clone()), rank(1, 300));
+}
+
+#[test]
+fn version_2_has_these_bytes_and_this_serde_value() {
+    let text = include_str!("data/checkpoint-v2.json").trim();
+    let state: State = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_string(&state).unwrap(), text);
+    let bytes = include_bytes!("data/checkpoint-v2.state");
+    assert_eq!((&state.to_bytes()[..], &State::from_bytes(bytes).unwrap()), (&bytes[..], &state));
+    let history = History { fingerprint: 99, rotated: vec![0], fresh_starts: vec![1, 3] };
+    assert_eq!((state.history(), state.lanes()[0].waiting()[0].offset), (Some(&history), 4096));
 }
 
 #[test]
@@ -47,16 +63,9 @@ fn every_flipped_bit_and_every_cut_is_noticed() {
 
 #[test]
 fn a_newer_version_is_refused_by_name() {
-    let mut bytes = b"FEEDCKPT\x02anything".to_vec();
+    let mut bytes = b"FEEDCKPT\x03anything".to_vec();
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    assert!(State::from_bytes(&bytes).unwrap_err().to_string().contains("version 2"));
-}
-
-#[test]
-fn a_state_is_a_serde_value() {
-    let text = serde_json::to_string(&rank(1, 300)).unwrap();
-    assert_eq!(text, include_str!("data/checkpoint-v1.json").trim());
-    assert_eq!(serde_json::from_str::<State>(&text).unwrap(), rank(1, 300));
+    assert!(State::from_bytes(&bytes).unwrap_err().to_string().contains("version 3"));
 }
 
 #[test]

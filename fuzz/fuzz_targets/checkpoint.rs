@@ -13,6 +13,8 @@ impl Supply for Anything {
     fn draw(&mut self, _source: usize, _cursor: u64) -> Result<Option<()>> {
         Ok(Some(()))
     }
+
+    fn split(&mut self, _document: &mut (), _length: usize) {}
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

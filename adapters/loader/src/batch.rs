@@ -48,12 +48,15 @@ pub(crate) struct Contents {
     /// after those are padding.
     pub(crate) ends: Vec<usize>,
     pub(crate) keys: Keys,
+    /// Where each of `ids` starts in its document. Empty unless documents are split.
+    pub(crate) offsets: Vec<u64>,
 }
 
 impl Contents {
     pub(crate) fn clear(&mut self) {
         self.ids.clear();
         self.ends.clear();
+        self.offsets.clear();
         self.keys.text.clear();
         self.keys.ends.clear();
     }
@@ -68,7 +71,9 @@ impl Contents {
     }
 
     pub(crate) fn footprint(&self) -> usize {
-        size_of_val(&self.ids[..]) + self.keys.text.len() + 8 * (self.ends.len() + self.keys.len())
+        size_of_val(&self.ids[..])
+            + self.keys.text.len()
+            + 8 * (self.ends.len() + self.keys.len() + self.offsets.len())
     }
 }
 
@@ -80,6 +85,8 @@ pub struct Rows<'a, T> {
     pub(crate) template: Option<T>,
     /// Whether the run is one in which rows may be masked out.
     pub(crate) masked: bool,
+    /// Whether a row may hold several samples.
+    pub(crate) packed: bool,
     pub(crate) truncated: &'a mut u64,
 }
 
@@ -156,9 +163,15 @@ impl<B: Default> Batch<B> {
         self.buffers.contents.rows
     }
 
-    /// The samples, in the order of their rows.
+    /// The samples, in the order of their rows. A split document is there once for each piece.
     pub fn ids(&self) -> &[SampleId] {
         &self.buffers.contents.ids
+    }
+
+    /// For each of [`Batch::ids`], the token of its document at which its piece starts. It is empty
+    /// unless the run splits long documents.
+    pub fn piece_offsets(&self) -> &[u64] {
+        &self.buffers.contents.offsets
     }
 
     /// Which of [`Batch::ids`] are in `row`: one, none for padding, or all of a packed row's.

@@ -1,12 +1,14 @@
 //! The settings of a run.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use feedline_core::{Remainder, Result, State};
+use feedline_core::lane::PackLong;
+use feedline_core::{History, Remainder, Result, State};
 
 use crate::engine::{Launch, Recipe};
+use crate::loader::count_rows;
 use crate::plan::Plan;
 use crate::{Description, Loader, Packing, Stop, World};
 
@@ -24,12 +26,23 @@ pub(crate) struct Settings {
     pub(crate) end: Option<u64>,
     pub(crate) start: u64,
     pub(crate) state: Option<State>,
+    /// The history of a job that is run from a step before its checkpoint, to locate a sample.
+    pub(crate) history: Option<History>,
     pub(crate) threads: Option<usize>,
     pub(crate) prefetch: Option<usize>,
     pub(crate) keys: bool,
     pub(crate) stall: Option<Duration>,
     pub(crate) on_replay: Option<Progress>,
     pub(crate) stop: Option<Stop>,
+}
+
+impl Settings {
+    /// Whether the run is an evaluation whose rows hold several documents. Hosts with examples of
+    /// their own could not know each other's numbers of such rows.
+    pub(crate) fn packs_eval(&self) -> bool {
+        let packs = self.packing.as_ref().is_some_and(|it| it.long_rule() != PackLong::Truncate);
+        self.eval && packs && self.host_samples.is_none()
+    }
 }
 
 /// A pipeline's batches of type `B`, and the settings of a run. It can start any number of loaders.
@@ -39,11 +52,14 @@ pub(crate) struct Settings {
 pub struct Batches<B> {
     pub(crate) recipe: Arc<dyn Launch<B>>,
     pub(crate) settings: Settings,
+    /// The rows of a packed evaluation, which take a pass over the data to count.
+    eval_rows: Arc<OnceLock<u64>>,
 }
 
 impl<B: Default + Send + 'static> Batches<B> {
     pub(crate) fn new<T: Send + 'static>(batch: usize, recipe: Recipe<T, B>) -> Self {
-        Self { recipe: Arc::new(recipe), settings: Settings { batch, ..Settings::default() } }
+        let settings = Settings { batch, ..Settings::default() };
+        Self { recipe: Arc::new(recipe), settings, eval_rows: Arc::default() }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -67,7 +83,8 @@ impl<B: Default + Send + 'static> Batches<B> {
     }
 
     /// Ends after this many passes. The rows of filtered samples are masked out. A mix or a packer
-    /// has no common end, and is refused.
+    /// has no common end, and is refused. A longer run that resumes after a padded last step starts
+    /// its next epoch with its first step.
     pub fn epochs(self, epochs: u64) -> Self {
         self.set(|settings| settings.epochs = Some(epochs))
     }
@@ -78,7 +95,8 @@ impl<B: Default + Send + 'static> Batches<B> {
     }
 
     /// One pass in storage order, padded, with the same number of steps on every rank. A mix's
-    /// sources come one after the other, and nothing is packed.
+    /// sources come one after the other. To pack them, every rank reads all documents, and once
+    /// more beforehand to count the rows.
     pub fn eval(self) -> Self {
         self.set(|settings| settings.eval = true)
     }
@@ -156,13 +174,27 @@ impl<B: Default + Send + 'static> Batches<B> {
 
     pub(crate) fn plan(&self, world: World) -> Result<Plan> {
         let (seed, specs) = self.recipe.specs();
-        Plan::new(seed, specs, self.settings.clone(), world)
+        let plan =
+            |rows| Plan::new(seed, specs.clone(), self.settings.clone(), world.clone(), rows);
+        if self.settings.packs_eval() && self.eval_rows.get().is_none() {
+            // The settings are checked before the data is read.
+            plan(None)?;
+            let whole = Settings { start: 0, state: None, end: None, ..self.settings.clone() };
+            let whole = Plan::new(seed, specs.clone(), whole, World::single(), None)?;
+            let rows = count_rows(Arc::clone(&self.recipe), whole)?;
+            self.eval_rows.get_or_init(|| rows);
+        }
+        plan(self.eval_rows.get().copied())
     }
 }
 
 impl<B> Clone for Batches<B> {
     fn clone(&self) -> Self {
-        Self { recipe: Arc::clone(&self.recipe), settings: self.settings.clone() }
+        Self {
+            recipe: Arc::clone(&self.recipe),
+            settings: self.settings.clone(),
+            eval_rows: Arc::clone(&self.eval_rows),
+        }
     }
 }
 

@@ -54,6 +54,7 @@ pub use batch::{Batch, Rows};
 pub use batches::Batches;
 pub use checkpoint::Checkpoints;
 pub use evaluation::Evaluation;
+pub use feedline_core::lane::PackLong;
 pub use loader::Loader;
 pub use locate::Sighting;
 pub use mix::Mix;

@@ -112,6 +112,12 @@ impl Drop for Threads {
     }
 }
 
+/// The rows that the documents of an evaluation are packed into.
+pub(crate) fn count_rows<B: Default>(recipe: Arc<dyn Launch<B>>, plan: Plan) -> Result<u64> {
+    let threads = Threads::start(plan)?;
+    recipe.count_rows(Arc::clone(&threads.runtime))
+}
+
 impl<B: Default + Send + 'static> Loader<B> {
     pub(crate) fn start(recipe: Arc<dyn Launch<B>>, plan: Plan) -> Result<Self> {
         plan.warn();
@@ -153,6 +159,7 @@ impl<B: Default + Send + 'static> Loader<B> {
             self.step.checked_sub(1).map_or(plan.layout.batch(), |step| plan.real_rows(step));
         let state =
             State::new(plan.identity.clone(), plan.settings.start, self.step, plan.rows.clone())
+                .with_history(plan.history.clone())
                 .with_lanes(self.lanes.clone())
                 .with_padding(plan.layout.batch() - last);
         if self.is_stopped() { state.stopped() } else { state }
@@ -228,6 +235,13 @@ impl<B: Default + Send + 'static> Loader<B> {
         counters.filtered.fetch_add(tally.filtered, Relaxed);
         counters.skipped.fetch_add(tally.skipped.len() as u64, Relaxed);
         counters.truncated.fetch_add(tally.truncated, Relaxed);
+        let first_split = tally.split > 0 && counters.split.fetch_add(tally.split, Relaxed) == 0;
+        // Only now does it show that the checkpoint's run was one that lost tokens.
+        if first_split && self.plan().resumes_version_1() && !self.plan().settings.eval {
+            self.plan().warn_of_correction(
+                "long documents lost their ends (pack_long = \"truncate\" keeps that)",
+            );
+        }
         for (id, error) in tally.skipped {
             if self.named.len() == REMEMBERED_SKIPS {
                 self.named.clear();
@@ -284,7 +298,8 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
             let batch = Batch { step: self.step, buffers };
             self.step += 1;
             self.prefetch();
-            self.count(batch.ids().len(), tally);
+            let later_pieces = batch.piece_offsets().iter().filter(|&&offset| offset > 0).count();
+            self.count(batch.ids().len() - later_pieces, tally);
             batch
         }))
     }

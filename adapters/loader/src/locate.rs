@@ -1,13 +1,13 @@
 //! Where a sample comes up.
 
-use feedline_core::{Error, Place, Result, SampleId};
+use feedline_core::{Error, Place, Remainder, Result, SampleId};
 
 use crate::plan::Plan;
 use crate::{Batches, World};
 
 const MOST_EPOCHS: u64 = 1 << 20;
 
-/// One delivery of a sample.
+/// One delivery of a sample, or of a piece of a split document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Sighting {
@@ -25,9 +25,13 @@ impl<B: Default + Send + 'static> Batches<B> {
         if epochs > MOST_EPOCHS {
             return Err(Error::new(format!("a sample is located in at most {MOST_EPOCHS} epochs")));
         }
-        let mut whole = self.clone().from_step(0);
+        // A state stays, since it may have settled something of the order.
+        let mut whole = self.clone();
         (whole.settings.end, whole.settings.eval) = (None, false);
-        let plan = whole.plan(World::single())?;
+        let mut plan = whole.plan(World::single())?;
+        whole = whole.from_step(plan.first_free_step());
+        whole.settings.history = Some(plan.history.clone());
+        plan = whole.plan(World::single())?;
 
         // Where each source's own order puts the sample, before any mix or filter.
         let mut sightings = Vec::new();
@@ -50,7 +54,10 @@ impl<B: Default + Send + 'static> Batches<B> {
                 .cure("give a key as a batch has it, such as shard-003.tar/000417"));
         }
         if plan.replays() {
-            sightings = whole.replay(&plan, &sightings)?;
+            let free = plan.first_free_step();
+            let (masked, due): (Vec<_>, Vec<_>) =
+                sightings.into_iter().partition(|one| one.place.step < free);
+            sightings = [whole.kept(masked)?, whole.replay(&plan, &due)?].concat();
         } else if let Some(end) = plan.end {
             let wanted = |one: &Sighting| one.place.row < plan.real_rows(one.place.step);
             sightings.retain(|one| one.place.step < end && wanted(one));
@@ -68,7 +75,8 @@ impl<B: Default + Send + 'static> Batches<B> {
     fn kept(&self, due: Vec<Sighting>) -> Result<Vec<Sighting>> {
         let mut kept = Vec::new();
         for one in due {
-            let step = self.clone().from_step(one.place.step).steps(one.place.step + 1);
+            let step = self.clone().epochs(one.id.epoch + 1).remainder(Remainder::Pad);
+            let step = step.from_step(one.place.step).steps(one.place.step + 1);
             let batch = step.start(World::single())?.next().transpose()?;
             kept.extend(batch.filter(|batch| batch.ids().contains(&one.id)).map(|_| one));
         }
@@ -97,7 +105,7 @@ impl<B: Default + Send + 'static> Batches<B> {
                 let lane = &state.lanes()[lane];
                 let cursor = lane.cursors()[plan.slot(one.id.source)];
                 done = done.min(cursor);
-                cursor <= position || lane.waiting().contains(&one.id)
+                cursor <= position || lane.waiting().iter().any(|it| it.id == one.id)
             });
             self.settings.on_replay.iter().for_each(|progress| progress(done, total));
         }
@@ -107,8 +115,8 @@ impl<B: Default + Send + 'static> Batches<B> {
 
 /// The lane, and the position in its stream of the sample's source.
 fn lane_position(plan: &Plan, sighting: &Sighting) -> (usize, u64) {
-    let (Place { step, row }, width) = (sighting.place, plan.layout.lane_width());
-    (row / width, step.saturating_mul(width as u64).saturating_add((row % width) as u64))
+    let SampleId { source, epoch, index } = sighting.id;
+    plan.sources[plan.slot(source)].order.lane_of(index, epoch).unwrap_or((0, u64::MAX / 2))
 }
 
 fn in_mix(plan: &Plan, sighting: &Sighting) -> Option<Sighting> {

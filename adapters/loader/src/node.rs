@@ -1,6 +1,8 @@
 //! A source and its stages, with their types erased, working on a chunk of samples at a time.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use feedline_core::{Error, Result, SampleId};
 
@@ -10,6 +12,9 @@ use crate::source::Cursor;
 use crate::stats::{Counters, FETCH, READ};
 use crate::stop::Halt;
 use crate::{Arrays, Info, Request, Source};
+
+/// A fetch that fails only after this long has met an outage, and not a bad sample.
+const OUTAGE: Duration = Duration::from_secs(10);
 
 /// What every job of one loader shares.
 pub(crate) struct Context {
@@ -26,6 +31,11 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn still_wanted(&self) -> Result<()> {
         self.halt.still_wanted()
+    }
+
+    /// How an error names a sample that could not be read.
+    fn name(&self, id: SampleId) -> String {
+        format!("{}sample {}", self.prefixes[id.source as usize], id.index)
     }
 
     pub(crate) fn push_key(&self, keys: &mut Keys, id: SampleId, write: impl FnOnce(&mut String)) {
@@ -51,6 +61,13 @@ pub(crate) struct Chunk<T> {
     pub(crate) places: Vec<u64>,
     pub(crate) keys: Keys,
     pub(crate) outcomes: Vec<Outcome<T>>,
+}
+
+impl<T> Chunk<T> {
+    /// Whether its last sample ends the run.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(self.outcomes.last(), Some(Outcome::Fatal(_)))
+    }
 }
 
 impl<T> Default for Chunk<T> {
@@ -111,14 +128,13 @@ pub(crate) trait Node<T>: Send + Sync {
 
 pub(crate) struct SourceNode<S> {
     source: S,
-    in_bulk: bool,
     stage: &'static str,
 }
 
 impl<S: Source> SourceNode<S> {
     pub(crate) fn new(source: S, info: &Info) -> Self {
         let stage = if info.is_remote() { FETCH } else { READ };
-        Self { source, in_bulk: info.reads_in_bulk(), stage }
+        Self { source, stage }
     }
 
     fn samples(
@@ -139,23 +155,86 @@ impl<S: Source> SourceNode<S> {
         Ok(samples)
     }
 
-    /// Says which sample a read failed on, by reading each alone where that is cheap.
-    fn blame(&self, context: &Context, ids: &[SampleId], error: Error) -> Error {
-        let name =
-            |id: &SampleId| format!("{}sample {}", context.prefixes[id.source as usize], id.index);
-        let alone = |id: &SampleId| {
-            Some(self.samples(context, &[id.index], &mut None).err()?.context(name(id)))
-        };
-        match ids {
-            [] => error,
-            [id] => error.context(name(id)),
-            [first, ..] => {
-                let found = ids.iter().filter(|_| !self.in_bulk).find_map(alone);
-                found.unwrap_or_else(|| {
-                    error.context(format!("{} or one read after it", name(first)))
-                })
+    /// After a read has failed with `error`: the samples that come before the first bad one in the
+    /// order of delivery, and then its error. So the run ends at the step that needs that sample,
+    /// however far ahead it was read. It halves the read until it has found the sample.
+    fn up_to_failure(
+        &self,
+        context: &Context,
+        read: Read<'_>,
+        error: Error,
+    ) -> Result<Vec<(SampleId, Outcome<S::Sample>)>> {
+        let wanted = read.picks.map_or_else(|| (0..read.ids.len()).collect(), <[usize]>::to_vec);
+        let (mut found, mut end) = (Vec::new(), wanted.len());
+        while found.len() < end {
+            context.still_wanted()?;
+            // The first is tried alone, which is all that it takes if the whole file is gone.
+            let count = if found.is_empty() { 1 } else { (end - found.len()).div_ceil(2) };
+            let part = &wanted[found.len()..][..count];
+            let mut in_storage = part.to_vec();
+            in_storage.sort_unstable();
+            let indices: Vec<u64> = in_storage.iter().map(|&at| read.ids[at].index).collect();
+            match self.samples(context, &indices, &mut None) {
+                Ok(samples) => {
+                    let mut samples: HashMap<_, _> = in_storage.into_iter().zip(samples).collect();
+                    let take = |at| Some((read.ids[at], Outcome::Kept(samples.remove(&at)?)));
+                    found.extend(part.iter().copied().filter_map(take));
+                }
+                Err(error) if count == 1 => {
+                    let id = read.ids[part[0]];
+                    found.push((id, Outcome::Fatal(error.context(context.name(id)))));
+                    return Ok(found);
+                }
+                Err(_) => end = found.len() + count,
             }
         }
+        // The bad sample may be one of the window's that was delivered before a resume.
+        if found.len() == wanted.len() && wanted.len() < read.ids.len() {
+            return Ok(found);
+        }
+        Err(unplaced(context, read, error))
+    }
+
+    /// Cuts samples into chunks of `piece`.
+    fn chunks(
+        &self,
+        context: &Context,
+        piece: usize,
+        samples: impl ExactSizeIterator<Item = (SampleId, Outcome<S::Sample>)>,
+    ) -> Vec<Deferred<S::Sample>> {
+        let (mut pieces, mut chunk, mut left) = (Vec::new(), Chunk::default(), samples.len());
+        for (id, outcome) in samples {
+            if chunk.ids.is_empty() {
+                chunk.ids.reserve_exact(left.min(piece));
+                chunk.outcomes.reserve_exact(left.min(piece));
+                if context.keyed {
+                    chunk.keys.reserve(left.min(piece));
+                }
+            }
+            if context.keyed {
+                context.push_key(&mut chunk.keys, id, |key| {
+                    if let Outcome::Kept(sample) = &outcome {
+                        self.source.key(id.index, sample, key);
+                    }
+                });
+            }
+            chunk.ids.push(id);
+            chunk.outcomes.push(outcome);
+            left -= 1;
+            if chunk.ids.len() == piece || left == 0 {
+                pieces.push(Deferred::ready(std::mem::take(&mut chunk)));
+            }
+        }
+        pieces
+    }
+}
+
+/// The error of a read, where the sample that caused it is not known.
+fn unplaced(context: &Context, read: Read<'_>, error: Error) -> Error {
+    match read.ids {
+        [] => error,
+        [id] => error.context(context.name(*id)),
+        [first, ..] => error.context(format!("{} or one read after it", context.name(*first))),
     }
 }
 
@@ -167,44 +246,29 @@ impl<S: Source> Node<S::Sample> for SourceNode<S> {
         cursor: &mut Cursor,
     ) -> Result<Vec<Deferred<S::Sample>>> {
         let indices: Vec<u64> = read.ids.iter().map(|id| id.index).collect();
-        let samples = context.counters.time(self.stage, || self.samples(context, &indices, cursor));
-        let samples = samples.map_err(|error| self.blame(context, read.ids, error))?;
-
-        let mut pieces = Vec::new();
-        let mut chunk = Chunk::default();
-        let mut left = read.picks.map_or(read.ids.len(), <[usize]>::len);
-        let mut push = |id: SampleId, sample: S::Sample| {
-            if chunk.ids.is_empty() {
-                chunk.ids.reserve_exact(left.min(read.piece));
-                chunk.outcomes.reserve_exact(left.min(read.piece));
-                if context.keyed {
-                    chunk.keys.reserve(left.min(read.piece));
+        let started = Instant::now();
+        let samples =
+            match context.counters.time(self.stage, || self.samples(context, &indices, cursor)) {
+                Ok(samples) => samples,
+                Err(error) if self.stage == FETCH && started.elapsed() > OUTAGE => {
+                    return Err(unplaced(context, read, error));
                 }
-            }
-            if context.keyed {
-                context
-                    .push_key(&mut chunk.keys, id, |key| self.source.key(id.index, &sample, key));
-            }
-            chunk.ids.push(id);
-            chunk.outcomes.push(Outcome::Kept(sample));
-            left -= 1;
-            if chunk.ids.len() == read.piece || left == 0 {
-                pieces.push(Deferred::ready(std::mem::take(&mut chunk)));
-            }
+                Err(error) => {
+                    *cursor = None;
+                    let found = self.up_to_failure(context, read, error)?;
+                    return Ok(self.chunks(context, read.piece, found.into_iter()));
+                }
+            };
+        let Some(picks) = read.picks else {
+            let samples = read.ids.iter().copied().zip(samples.into_iter().map(Outcome::Kept));
+            return Ok(self.chunks(context, read.piece, samples));
         };
-        match read.picks {
-            None => read.ids.iter().zip(samples).for_each(|(&id, sample)| push(id, sample)),
-            Some(picks) => {
-                let mut samples: Vec<_> = samples.into_iter().map(Some).collect();
-                for &pick in picks {
-                    push(
-                        read.ids[pick],
-                        samples[pick].take().expect("a window picks a sample once"),
-                    );
-                }
-            }
-        }
-        Ok(pieces)
+        let mut samples: Vec<_> = samples.into_iter().map(Some).collect();
+        let picked = picks.iter().map(|&pick| {
+            let sample = samples[pick].take().expect("a window picks a sample once");
+            (read.ids[pick], Outcome::Kept(sample))
+        });
+        Ok(self.chunks(context, read.piece, picked))
     }
 
     fn find(&self, key: &str) -> Result<Vec<u64>> {

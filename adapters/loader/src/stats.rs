@@ -29,6 +29,7 @@ pub(crate) struct Counters {
     pub(crate) filtered: AtomicU64,
     pub(crate) skipped: AtomicU64,
     pub(crate) truncated: AtomicU64,
+    pub(crate) split: AtomicU64,
     /// Finished batches that the loop has not taken.
     pub(crate) ready: AtomicUsize,
 }
@@ -45,7 +46,8 @@ impl Counters {
                 meters.push(Meter { name, nanos: 0.into(), running: 0.into() });
             }
         }
-        let [waited_nanos, steps, samples, filtered, skipped, truncated] = Default::default();
+        let [waited_nanos, steps, samples, filtered, skipped, truncated, split] =
+            Default::default();
         let (started, ready) = (Instant::now(), 0.into());
         Self {
             started,
@@ -58,6 +60,7 @@ impl Counters {
             filtered,
             skipped,
             truncated,
+            split,
             ready,
         }
     }
@@ -102,6 +105,7 @@ impl Probe {
             filtered: counters.filtered.load(Relaxed),
             skipped: counters.skipped.load(Relaxed),
             truncated: counters.truncated.load(Relaxed),
+            split: counters.split.load(Relaxed),
             stages: counters.meters.iter().map(|meter| (meter.name, time(&meter.nanos))).collect(),
         }
     }
@@ -119,6 +123,7 @@ pub struct Stats {
     filtered: u64,
     skipped: u64,
     truncated: u64,
+    split: u64,
     stages: Vec<(&'static str, Duration)>,
 }
 
@@ -148,7 +153,7 @@ impl Stats {
         self.steps
     }
 
-    /// The samples delivered, without padding.
+    /// The samples delivered, without padding. A split document counts once.
     pub fn samples(&self) -> u64 {
         self.samples
     }
@@ -163,7 +168,12 @@ impl Stats {
         self.skipped
     }
 
-    /// The documents that were cut to fit a packed row.
+    /// The documents that were split into several rows.
+    pub fn split(&self) -> u64 {
+        self.split
+    }
+
+    /// The documents that lost their ends to fit a packed row.
     pub fn truncated(&self) -> u64 {
         self.truncated
     }

@@ -4,15 +4,11 @@ mod common;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use common::{Numbers, flat, global, steps};
+use common::{Numbers, flat, global, pick, steps};
 use feedline_core::{Error, Fingerprint, Remainder, SampleRng, Shuffle, State};
 use feedline_loader::{Batches, Cached, Checkpoints, Memory, Mix, Pipeline, Stop, Stream, World};
 
 type Sample = (u64, u64);
-
-fn pick<T: Copy>(rng: &mut SampleRng, choices: &[T]) -> T {
-    choices[rng.below(choices.len() as u64) as usize]
-}
 
 fn random_source(mut rng: SampleRng, remote: bool) -> Pipeline<Sample> {
     let count = 40 + rng.below(200);
@@ -140,6 +136,43 @@ fn a_lane_that_ran_ahead_is_replayed_only_from_its_last_earlier_state() {
     let resumed = batches.steps(1011).resume(checkpoints.at(1010).unwrap());
     assert_eq!(global(&resumed, 1).len(), 1);
     assert!(source.read.load(Relaxed) < 500, "{:?}", source.read);
+}
+
+#[test]
+fn a_read_error_comes_at_the_step_that_needs_the_sample() {
+    let (plain, compressed) = (Numbers::new(900), Numbers::sequential(&[300; 3]));
+    for (source, shuffle) in [
+        (plain.clone(), Shuffle::Full),
+        (plain.clone().remote(true), Shuffle::Full),
+        (plain.remote(true), Shuffle::Window),
+        (compressed.clone(), Shuffle::Window),
+        (compressed, Shuffle::None),
+    ] {
+        let mix = |source: Numbers| {
+            let own = || Ok(Pipeline::new(source.clone()).shuffle(shuffle).block(40));
+            let other = || Ok(Pipeline::new(Numbers::new(100)).map(|_, _| u64::MAX));
+            Mix::new()
+                .source("a", 1.0, own)
+                .source("b", 1.0, other)
+                .open()
+                .unwrap()
+                .batch(8)
+                .lanes(2)
+        };
+        let sound = global(&mix(source.clone()).steps(225), 1);
+        for bad in [0, 417, 899] {
+            let due = sound.iter().position(|rows| rows.contains(&vec![bad])).unwrap();
+            for (threads, start) in [(1, 0), (3, due as u64 / 2)] {
+                let batches = mix(source.clone().unreadable(bad)).threads(threads).from_step(start);
+                let mut loader = batches.start(World::single()).unwrap();
+                let error = loader.find_map(Result::err).unwrap().to_string();
+                assert_eq!(
+                    (loader.step(), error),
+                    (due as u64, format!("a:sample {bad}: it is damaged"))
+                );
+            }
+        }
+    }
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod launch;
 mod loaders;
 mod log;
 mod picture;
+mod pieces;
 mod reader;
 mod recorder;
 mod replay;

@@ -1,8 +1,9 @@
 use feedline_core::Result;
 use feedline_core::audit::{Audit, Census, Delivery, Verdict};
-use feedline_core::log::{Key, Keys};
+use feedline_core::log::{Header, Key, Keys};
 
 use crate::loaders::LoggedLoader;
+use crate::pieces::FirstPieces;
 use crate::replay::{View, replay};
 use crate::scan::Scanned;
 use crate::spool::{Record, Spool};
@@ -54,9 +55,9 @@ impl Log {
         // Before version 7, Energon's keys start with their shard.
         facts.shared_keys &= !matches!(self.keys.get(0), Key::Text(key) if key.contains(".tar/"));
         let mut census = Census::new();
-        let twice = self.replay(View::Trained, |rank, batch| census.add(delivery(rank, batch)))?;
+        let twice = self.deliveries(|delivery| census.add(delivery))?;
         let mut audit = Audit::new(census, facts);
-        self.replay(View::Trained, |rank, batch| audit.add(delivery(rank, batch)))?;
+        self.deliveries(|delivery| audit.add(delivery))?;
         let mut verdict = audit.finish(&self.keys);
         let twice = (twice > 0).then(|| {
             format!(
@@ -67,11 +68,20 @@ impl Log {
         Ok(verdict)
     }
 
+    /// Goes through what the model learnt from. Gives the number of batches that are left out.
+    fn deliveries(&self, mut visit: impl FnMut(Delivery<'_>)) -> Result<u64> {
+        let has_pieces = self.timeline.facts.run.as_ref().is_some_and(Header::has_pieces);
+        let mut pieces = has_pieces.then(FirstPieces::default);
+        self.replay(View::Trained, |rank, batch| {
+            let batch = match &mut pieces {
+                Some(pieces) => pieces.keep(rank, batch),
+                None => batch,
+            };
+            visit(Delivery::new(batch.step, rank, batch.keys).epochs(batch.epochs));
+        })
+    }
+
     pub(crate) fn replay(&self, view: View, visit: impl FnMut(u32, Record<'_>)) -> Result<u64> {
         replay(&self.timeline.spans, &self.spool, view, visit)
     }
-}
-
-fn delivery(rank: u32, batch: Record<'_>) -> Delivery<'_> {
-    Delivery::new(batch.step, rank, batch.keys).epochs(batch.epochs)
 }

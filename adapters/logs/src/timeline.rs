@@ -86,7 +86,11 @@ impl Timeline {
         }
         match owner {
             Owner::Feedline(run) => {
-                timeline.facts.run = Some(files[first_file].runs[run].clone());
+                // A job that began before documents were split has both kinds of log.
+                let pieces = loader.files.iter().any(|&(file, owner)| {
+                    matches!(owner, Owner::Feedline(run) if files[file].runs[run].has_pieces())
+                });
+                timeline.facts.run = Some(files[first_file].runs[run].clone().pieces(pieces));
                 timeline.weigh_launches();
                 return timeline;
             }

@@ -54,9 +54,9 @@ pub use feedline_core::{
 pub use feedline_criteo as criteo;
 pub use feedline_loader::{
     Array, Arrays, Batch, Batches, Cached, Checkpoints, Collate, Column, DType, Description,
-    Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, Packable, Packing,
-    Pipeline, Probe, Ragged, Request, Rows, Sighting, Source, SourceDescription, Stats, Stop,
-    Stream, Value, World, file, set_warning_handler, warn,
+    Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, PackLong, Packable,
+    Packing, Pipeline, Probe, Ragged, Request, Rows, Sighting, Source, SourceDescription, Stats,
+    Stop, Stream, Value, World, file, set_warning_handler, warn,
 };
 pub use feedline_logs as logs;
 pub use feedline_monitor as monitor;

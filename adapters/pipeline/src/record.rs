@@ -34,6 +34,7 @@ pub fn recorder(folder: impl AsRef<Path>, run: &Description, format: Format) -> 
         .shuffle(shuffles.join(" and "))
         .fingerprint(run.fingerprint)
         .training(!run.eval)
+        .pieces(run.splits)
         .filtered(run.sources.iter().any(|source| source.selective));
     for number in 0..=run.sources.last().map_or(0, |source| source.number) {
         header = header.source(match run.sources.iter().find(|source| source.number == number) {

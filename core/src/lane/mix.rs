@@ -54,6 +54,18 @@ impl Mix {
         self.weights[source] as f64 / self.total as f64
     }
 
+    /// A source's share of `samples`, rounded down.
+    pub fn share_of(&self, source: usize, samples: u64) -> u64 {
+        (u128::from(samples) * u128::from(self.weights[source]) / u128::from(self.total)) as u64
+    }
+
+    /// The first `lanes` lanes, in the order in which they come to draw from `source`.
+    pub fn turns(&self, source: usize, lanes: usize) -> Vec<usize> {
+        let mut turns: Vec<usize> = (0..lanes).collect();
+        turns.sort_by_key(|&lane| phase(lane, source));
+        turns
+    }
+
     /// Adds what decides the schedule to `hash`.
     pub fn fingerprint(&self, hash: Fingerprint) -> Fingerprint {
         self.weights.iter().fold(hash.word(self.total), |hash, &weight| hash.word(weight))

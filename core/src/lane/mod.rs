@@ -15,6 +15,10 @@
 //!     fn draw(&mut self, source: usize, cursor: u64) -> feedline_core::Result<Option<SampleId>> {
 //!         Ok((cursor % 3 != 0).then_some(SampleId { source: source as u32, epoch: 0, index: cursor }))
 //!     }
+//!
+//!     fn split(&mut self, document: &mut SampleId, _length: usize) -> SampleId {
+//!         *document
+//!     }
 //! }
 //!
 //! let mut lane = Lane::new(0, Mix::new(&[3.0, 1.0])?, None);
@@ -28,14 +32,15 @@
 
 mod mix;
 mod pack;
+mod pool;
 
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::mix::Mix;
-pub use self::pack::Packer;
-use self::pack::Pool;
+pub use self::pack::{PackLong, Packer};
+use self::pool::Pool;
 use crate::{Error, Result, SampleId};
 
 /// Gives a [`Lane`] its samples, after whatever maps and filters come before it.
@@ -53,15 +58,39 @@ pub trait Supply {
     fn length(&self, _document: &Self::Document, _key: usize) -> usize {
         1
     }
+
+    /// Cuts the first `length` tokens of every key off `document`, and returns them as a piece.
+    fn split(&mut self, document: &mut Self::Document, length: usize) -> Self::Document;
+
+    /// The source and the epoch of a document that must not be packed before all that its lane has
+    /// drawn from earlier epochs of that source.
+    fn epoch(&self, _document: &Self::Document) -> Option<(u32, u64)> {
+        None
+    }
+
+    /// Whether the lane's samples end before position `cursor`. It then packs what is left, and
+    /// its later rows are empty.
+    fn ends_before(&self, _cursor: u64) -> bool {
+        false
+    }
+}
+
+/// A document that waits in a packer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// Which sample it is.
+    pub id: SampleId,
+    /// The number of its tokens that earlier rows hold.
+    pub offset: u64,
 }
 
 /// All that a lane needs to go on. It holds no sample data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaneState {
-    lane: usize,
-    cursors: Vec<u64>,
-    kept: Vec<u64>,
-    waiting: Vec<SampleId>,
+    pub(crate) lane: usize,
+    pub(crate) cursors: Vec<u64>,
+    pub(crate) kept: Vec<u64>,
+    pub(crate) waiting: Vec<Waiting>,
 }
 
 impl LaneState {
@@ -81,8 +110,13 @@ impl LaneState {
     }
 
     /// The documents that wait in the packer, oldest first.
-    pub fn waiting(&self) -> &[SampleId] {
+    pub fn waiting(&self) -> &[Waiting] {
         &self.waiting
+    }
+
+    /// Whether the lane has dropped any sample of `source`.
+    pub fn has_dropped(&self, source: usize) -> bool {
+        self.cursors.get(source) != self.kept.get(source)
     }
 }
 
@@ -104,7 +138,7 @@ impl<D> Lane<D> {
         Self { number, mix, packer, cursors: zeros.clone(), kept: zeros, pool: Pool::new() }
     }
 
-    /// Moves the lane to `state`. `load` reads the documents of [`LaneState::waiting`] again.
+    /// Moves the lane to `state`. `load` reads what is left of [`LaneState::waiting`] again.
     pub fn restore<S: Supply<Document = D>>(
         &mut self,
         state: &LaneState,
@@ -128,7 +162,7 @@ impl<D> Lane<D> {
         self.pool = Pool::new();
         if let Some(packer) = &self.packer {
             for document in load()? {
-                self.pool.push(packer, document, |document, key| supply.length(document, key));
+                self.pool.push(packer, document, supply);
             }
         }
         Ok(())
@@ -144,13 +178,13 @@ impl<D> Lane<D> {
         }
     }
 
-    /// The lane's state between two rows. `id` tells which sample a waiting document is.
-    pub fn state(&self, id: impl Fn(&D) -> SampleId) -> LaneState {
+    /// The lane's state between two rows. `waiting` says what a document in the pool is.
+    pub fn state(&self, waiting: impl Fn(&D) -> Waiting) -> LaneState {
         LaneState {
             lane: self.number,
             cursors: self.cursors.clone(),
             kept: self.kept.clone(),
-            waiting: self.pool.documents().map(id).collect(),
+            waiting: self.pool.documents().map(waiting).collect(),
         }
     }
 
@@ -163,24 +197,31 @@ impl<D> Lane<D> {
         let Self { number, mix, packer, cursors, kept, pool } = self;
         let mut draw = |supply: &mut S| {
             let source = mix.next(*number, kept);
-            loop {
+            while !supply.ends_before(cursors[source]) {
                 cursors[source] += 1;
                 if let Some(document) = supply.draw(source, cursors[source] - 1)? {
                     kept[source] += 1;
-                    return Ok::<D, Error>(document);
+                    return Ok(Some(document));
                 }
             }
+            Ok::<_, Error>(None)
         };
         let Some(packer) = packer else {
-            row.extend([draw(supply)?]);
+            row.extend(draw(supply)?);
             return Ok(());
         };
         let mut open = false;
         loop {
-            while pool.len() < packer.pool() {
-                pool.push(packer, draw(supply)?, |document, key| supply.length(document, key));
+            while pool.has_room(packer)
+                && let Some(document) = draw(supply)?
+            {
+                pool.push(packer, document, supply);
             }
-            let next = if open { pool.take_best() } else { Some(pool.open_row(packer)) };
+            if !open && let Some(piece) = pool.cut_row(packer, supply) {
+                row.extend([piece]);
+                return Ok(());
+            }
+            let next = if open { pool.take_best() } else { pool.open_row(packer) };
             let Some(document) = next else { return Ok(()) };
             row.extend([document]);
             open = true;

@@ -5,7 +5,7 @@ use core::mem;
 
 use super::json::is_cut_short;
 use super::line::Line;
-use super::native::{Frame, MAGIC, check_version, from_words, read_frame};
+use super::native::{Frame, MAGIC, from_words, has_pieces, read_frame};
 use super::{Batch, Event, KeyList, MAX_RECORD_BYTES, Origin};
 use crate::{Error, Result};
 
@@ -18,7 +18,9 @@ const EXAMPLE: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Unknown,
-    Native,
+    Native {
+        pieces: bool,
+    },
     /// Lines, none of which has been understood yet.
     Text,
     Plain,
@@ -56,7 +58,7 @@ impl Decoder {
     ) -> Result<()> {
         match self.kind {
             Kind::Unknown => self.sniff(bytes, visit),
-            Kind::Native => self.frames(bytes, visit),
+            Kind::Native { .. } => self.frames(bytes, visit),
             _ => self.lines(bytes, visit),
         }
     }
@@ -66,7 +68,7 @@ impl Decoder {
         let rest = mem::take(&mut self.waiting);
         match self.kind {
             _ if rest.is_empty() => Ok(()),
-            Kind::Native | Kind::Unknown => {
+            Kind::Native { .. } | Kind::Unknown => {
                 let place = self.frame_place();
                 visit(Event::Warning(format!("{place}: the last frame is torn, and is dropped")))
             }
@@ -83,8 +85,9 @@ impl Decoder {
         start.extend_from_slice(bytes);
         match start.strip_prefix(MAGIC) {
             Some([version, frames @ ..]) => {
-                check_version((*version).into()).map_err(|error| error.context(&self.name))?;
-                (self.kind, self.done) = (Kind::Native, MAGIC.len() as u64 + 1);
+                let pieces =
+                    has_pieces((*version).into()).map_err(|error| error.context(&self.name))?;
+                (self.kind, self.done) = (Kind::Native { pieces }, MAGIC.len() as u64 + 1);
                 self.frames(frames, visit)
             }
             _ if MAGIC.starts_with(&start) => {
@@ -115,7 +118,7 @@ impl Decoder {
             match frame {
                 Frame::Header(run) => {
                     self.writer = Some(run.rank);
-                    visit(Event::Header(run))?;
+                    visit(Event::Header(run.pieces(self.kind == Kind::Native { pieces: true })))?;
                 }
                 Frame::Step { step, words } => {
                     let rank = from_words(&words, &mut self.keys)

@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use super::native::{VERSION, to_words};
+use super::native::{to_words, version_of};
 use super::{Header, MAX_RECORD_BYTES};
 use crate::{Error, Result, SampleId};
 
@@ -21,10 +21,11 @@ impl EnergonEncoder {
     pub fn start(run: &Header, out: &mut Vec<u8>) -> Result<Self> {
         let config =
             format!(r#"{{"map_fn_config":{{"_path":"feedline","training":{}}}}}"#, run.training);
+        let version = version_of(run);
         let (rank, run) = (run.rank, serde_json::to_string(run).map_err(Error::new)?);
         let line = format!(
             "{{\"t\": \"SavableLoader.__init__\", \"r\": {rank}, \"w\": null, \"id\": 0, \
-             \"config\": {config}, \"feedline_version\": {VERSION}, \"feedline\": {run}}}\n"
+             \"config\": {config}, \"feedline_version\": {version}, \"feedline\": {run}}}\n"
         );
         push_line(&line, out).map(|()| Self { rank })
     }

@@ -31,6 +31,9 @@ pub struct Header {
     pub(crate) training: bool,
     pub(crate) filtered: bool,
     pub(crate) sources: Vec<SourceInfo>,
+    /// Stored as the log's version.
+    #[serde(skip)]
+    pub(crate) pieces: bool,
 }
 
 impl Header {
@@ -48,6 +51,7 @@ impl Header {
             training: true,
             filtered: false,
             sources: Vec::new(),
+            pieces: false,
         }
     }
 
@@ -99,6 +103,17 @@ impl Header {
     #[must_use]
     pub fn filtered(self, filtered: bool) -> Self {
         Self { filtered, ..self }
+    }
+
+    /// Whether documents may be split, so that a sample's id comes once for each of its pieces.
+    #[must_use]
+    pub fn pieces(self, pieces: bool) -> Self {
+        Self { pieces, ..self }
+    }
+
+    /// Whether a sample's id comes once for each of its pieces.
+    pub fn has_pieces(&self) -> bool {
+        self.pieces
     }
 
     /// Adds the next source. [`SampleId::source`](crate::SampleId::source) counts these calls.

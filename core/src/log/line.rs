@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::energon::Config;
 use super::json::Json;
-use super::native::{check_version, from_words, too_many_samples};
-use super::{Batch, EnergonLoader, Event, KeyList, MAX_STEP_SAMPLES, Origin};
+use super::native::{from_words, has_pieces, too_many_samples};
+use super::{Batch, EnergonLoader, Event, Header, Key, KeyList, MAX_STEP_SAMPLES, Origin};
 use crate::{Error, Result};
 
 /// The text of each member that matters. Which ones must be there is known only at the end.
@@ -30,6 +30,7 @@ pub(super) struct Line<'a> {
     rank: &'a str,
     step: &'a str,
     epoch: &'a str,
+    piece_offsets: &'a str,
     has_keys: bool,
 }
 
@@ -62,6 +63,7 @@ impl<'a> Line<'a> {
                 "rank" => &mut line.rank,
                 "step" => &mut line.step,
                 "epoch" => &mut line.epoch,
+                "piece_offsets" => &mut line.piece_offsets,
                 _ => &mut "",
             };
             *member = json.skip()?;
@@ -115,9 +117,12 @@ impl<'a> Line<'a> {
         Ok(Some(Event::Batch(Batch { origin, rank: rank("r", self.r)?, step, keys })))
     }
 
-    fn plain<'k>(&self, keys: &'k KeyList) -> Result<Event<'k>> {
+    fn plain<'k>(&self, keys: &'k mut KeyList) -> Result<Event<'k>> {
         if !self.has_keys {
             return Err(Error::new("the line has no `keys`"));
+        }
+        if !self.piece_offsets.is_empty() {
+            keep_first_pieces(keys, &typed::<Vec<Vec<u64>>>("piece_offsets", self.piece_offsets)?)?;
         }
         let origin = Origin::Plain { epoch: number("epoch", self.epoch)? };
         let (rank, step) = (rank("rank", self.rank)?, required("step", self.step)?);
@@ -126,8 +131,8 @@ impl<'a> Line<'a> {
 
     fn start(&self) -> Result<Event<'static>> {
         if !(self.feedline.is_empty() && self.feedline_version.is_empty()) {
-            check_version(required("feedline_version", self.feedline_version)?)?;
-            return typed("feedline", self.feedline).map(Event::Header);
+            let pieces = has_pieces(required("feedline_version", self.feedline_version)?)?;
+            return Ok(Event::Header(typed::<Header>("feedline", self.feedline)?.pieces(pieces)));
         }
         let (id, rank) = (required("id", self.id)?, rank("r", self.r)?);
         let mut loader = EnergonLoader { id, rank, ..EnergonLoader::default() };
@@ -137,6 +142,20 @@ impl<'a> Line<'a> {
         }
         Ok(Event::Loader(loader))
     }
+}
+
+/// Leaves in `keys` the documents that start in these rows, so that each counts once.
+fn keep_first_pieces(keys: &mut KeyList, offsets: &[Vec<u64>]) -> Result<()> {
+    if offsets.iter().map(Vec::len).sum::<usize>() != keys.len() {
+        return Err(Error::new("`piece_offsets` does not have a number for each key"));
+    }
+    let all = core::mem::take(keys);
+    for (key, &offset) in all.iter().zip(offsets.iter().flatten()) {
+        if let (Key::Text(key), 0) = (key, offset) {
+            keys.push(key);
+        }
+    }
+    Ok(())
 }
 
 /// Reads a key, or lists of them `depth` deep: a packed row is a list, and padding is `null`.

@@ -9,7 +9,8 @@ use super::{Header, KeyList, MAX_RECORD_BYTES, MAX_STEP_SAMPLES};
 use crate::{Error, Result, SampleId};
 
 pub(super) const MAGIC: &[u8; 7] = b"FEEDLOG";
-pub(super) const VERSION: u8 = 1;
+/// Version 2 has the layout of version 1, and says that a sample may come in several pieces.
+const PIECES_VERSION: u8 = 2;
 /// A frame starts with its payload's length, that length inverted, and the payload's CRC-32.
 const FRAME_HEAD: usize = 12;
 /// Steps are below this in every kind of log.
@@ -35,7 +36,7 @@ impl NativeEncoder {
     /// Appends the start of a log to `out`.
     pub fn start(run: &Header, out: &mut Vec<u8>) -> Result<Self> {
         out.extend_from_slice(MAGIC);
-        out.push(VERSION);
+        out.push(version_of(run));
         push_frame(&Frame::Header(run), out)?;
         Ok(Self { words: Vec::new() })
     }
@@ -47,12 +48,18 @@ impl NativeEncoder {
     }
 }
 
-pub(super) fn check_version(version: u64) -> Result<()> {
-    if version == u64::from(VERSION) {
-        return Ok(());
+pub(super) fn version_of(run: &Header) -> u8 {
+    if run.pieces { PIECES_VERSION } else { 1 }
+}
+
+/// Whether a log of this version has pieces. An unknown version is an error.
+pub(super) fn has_pieces(version: u64) -> Result<bool> {
+    if (1..=PIECES_VERSION.into()).contains(&version) {
+        return Ok(version == u64::from(PIECES_VERSION));
     }
-    let message =
-        format!("the log has format version {version}, and this feedline reads {VERSION}");
+    let message = format!(
+        "the log has format version {version}, and this feedline reads up to {PIECES_VERSION}"
+    );
     Err(Error::new(message).cure("use a newer feedline"))
 }
 

@@ -50,7 +50,11 @@ pub struct Finite {
 impl Finite {
     /// `epochs` passes over `samples` samples.
     pub fn new(samples: u64, epochs: u64, layout: Layout, remainder: Remainder) -> Self {
-        let (full_steps, rest) = layout.split(u128::from(samples) * u128::from(epochs));
+        Self::ending_at(u128::from(samples) * u128::from(epochs), layout, remainder)
+    }
+
+    pub(super) fn ending_at(position: u128, layout: Layout, remainder: Remainder) -> Self {
+        let (full_steps, rest) = layout.split(position);
         Self {
             full_steps: full_steps.try_into().unwrap_or(u64::MAX),
             last_rows: if remainder == Remainder::Drop { 0 } else { rest },
@@ -61,6 +65,11 @@ impl Finite {
     /// The number of steps.
     pub fn steps(self) -> u64 {
         self.full_steps.saturating_add((self.last_rows > 0).into())
+    }
+
+    /// The number of rows that hold samples.
+    pub fn rows(self) -> u64 {
+        self.full_steps.saturating_mul(self.batch as u64).saturating_add(self.last_rows as u64)
     }
 
     /// How many rows of `step`'s global batch hold samples. They are the first ones.

@@ -90,13 +90,6 @@ impl Layout {
         Ok(rows.start / width..rows.end / width)
     }
 
-    /// Where a lane's position number `cursor` lies when nothing is skipped.
-    pub(super) fn lane_place(self, lane: usize, cursor: u64) -> Place {
-        let width = self.lane_width();
-        let row = lane * width + (cursor % width as u64) as usize;
-        Place { step: cursor / width as u64, row }
-    }
-
     pub(super) fn position(self, place: Place) -> u128 {
         u128::from(place.step) * self.batch as u128 + place.row as u128
     }

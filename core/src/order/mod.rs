@@ -1,6 +1,8 @@
 //! Which sample is in which row of which step. This is a stored format: docs/order.md specifies it.
 
 mod buffer;
+mod deal;
+mod epochs;
 mod finite;
 mod layout;
 mod permutation;
@@ -12,6 +14,7 @@ use core::fmt;
 use core::str::FromStr;
 
 pub use self::buffer::ShuffleBuffer;
+use self::epochs::Epochs;
 pub use self::finite::{Finite, Remainder};
 pub use self::layout::{Layout, Place};
 use self::permutation::Permutation;
@@ -132,7 +135,17 @@ impl OrderBuilder {
                 Blocks::equal(self.block.unwrap_or(by_size.min(by_count).max(1)))?
             }
         };
-        Ok(Order { samples, layout, seed, source, shuffle, blocks })
+        Ok(Order {
+            samples,
+            layout,
+            seed,
+            source,
+            shuffle,
+            blocks,
+            epochs: Epochs::new(samples),
+            streams: Vec::new(),
+            rotated: false,
+        })
     }
 }
 
@@ -148,6 +161,10 @@ pub struct Order {
     source: u32,
     shuffle: Shuffle,
     blocks: Blocks,
+    epochs: Epochs,
+    /// The stream that each lane reads. Empty if each reads the one with its own number.
+    streams: Vec<usize>,
+    rotated: bool,
 }
 
 impl Order {
@@ -183,7 +200,7 @@ impl Order {
     pub fn fill(&self, step: u64, row: usize, mut indices: &mut [u64]) {
         let mut position = self.layout.position(Place { step, row });
         while !indices.is_empty() {
-            let (epoch, first) = self.epoch_of(position);
+            let (epoch, first) = self.epochs.at(position);
             let len = (self.samples - first).min(indices.len() as u64) as usize;
             let (run, rest) = indices.split_at_mut(len);
             match self.shuffle {
@@ -201,7 +218,7 @@ impl Order {
     /// As [`Order::fill`], with each sample's source and epoch: appends `rows` ids to `ids`.
     pub fn extend(&self, step: u64, row: usize, rows: usize, ids: &mut impl Extend<SampleId>) {
         const PIECE: usize = 512;
-        let (epoch, mut place) = self.epoch_of(self.layout.position(Place { step, row }));
+        let (epoch, mut place) = self.epochs.at(self.layout.position(Place { step, row }));
         let mut epoch = epoch as u64;
         let mut indices = [0; PIECE];
         let mut done = 0;
@@ -226,11 +243,11 @@ impl Order {
         count: usize,
         ids: &mut impl Extend<SampleId>,
     ) {
-        let end = (lane + 1) * self.layout.lane_width();
+        let width = self.layout.lane_width();
         let mut done = 0;
         while done < count {
-            let Place { step, row } = self.layout.lane_place(lane, cursor + done as u64);
-            let rows = (end - row).min(count - done);
+            let Place { step, row } = self.lane_place(lane, cursor + done as u64);
+            let rows = (width - row % width).min(count - done);
             self.extend(step, row, rows, ids);
             done += rows;
         }
@@ -238,9 +255,9 @@ impl Order {
 
     /// The window that holds a lane's position number `cursor`, if the shuffle is `window`.
     pub fn window(&self, lane: usize, cursor: u64) -> Option<Window<'_>> {
-        let position = self.layout.position(self.layout.lane_place(lane, cursor));
+        let position = self.layout.position(self.lane_place(lane, cursor));
         (self.shuffle == Shuffle::Window)
-            .then(|| Epoch::new(self, self.epoch_of(position).0).window_at(position))
+            .then(|| Epoch::new(self, self.epochs.at(position).0).window_at(position))
     }
 
     /// Where sample `index` comes up in `epoch`, unless there is no such sample or step.
@@ -248,7 +265,7 @@ impl Order {
         if index >= self.samples {
             return None;
         }
-        let start = u128::from(epoch) * u128::from(self.samples);
+        let start = self.epochs.start(epoch.into());
         let (step, row) = self.layout.split(match self.shuffle {
             Shuffle::Full => start + u128::from(self.full(epoch.into()).place_of(index)),
             Shuffle::Window => Epoch::new(self, epoch.into()).position_of(index),
@@ -257,10 +274,23 @@ impl Order {
         Some(Place { step: step.try_into().ok()?, row })
     }
 
-    /// A position's epoch, and its place there.
-    fn epoch_of(&self, position: u128) -> (u128, u64) {
-        let samples = u128::from(self.samples);
-        (position / samples, (position % samples) as u64)
+    /// Starts each of these ascending epochs at the first row of a step, because a run that ended
+    /// just before it padded its last step.
+    #[must_use]
+    pub fn with_fresh_starts(mut self, epochs: &[u64]) -> Self {
+        epochs.iter().for_each(|&epoch| self.epochs.start_afresh(epoch, self.layout));
+        self
+    }
+
+    /// The end of a run of `epochs` epochs.
+    pub fn finite(&self, epochs: u64, remainder: Remainder) -> Finite {
+        Finite::ending_at(self.epochs.end(epochs), self.layout, remainder)
+    }
+
+    /// The number of epochs of a run that ends at `place`, if an epoch ends just before it.
+    pub fn epochs_before(&self, place: Place) -> Option<u64> {
+        let (epoch, last) = self.epochs.at(self.layout.position(place).checked_sub(1)?);
+        u64::try_from(epoch + 1).ok().filter(|_| last + 1 == self.samples)
     }
 
     fn key(&self, epoch: u128, purpose: Purpose) -> Fingerprint {

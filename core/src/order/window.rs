@@ -44,6 +44,22 @@ impl Blocks {
     pub(super) fn samples(&self) -> u64 {
         self.samples
     }
+
+    /// The samples in the largest block or file.
+    pub(super) fn largest(&self) -> u64 {
+        let sizes = self.files.iter().flat_map(|starts| starts.windows(2));
+        sizes.map(|file| file[1] - file[0]).max().unwrap_or(self.samples)
+    }
+
+    pub(super) fn file_count(&self) -> Option<usize> {
+        self.files.as_ref().map(|starts| starts.len() - 1)
+    }
+
+    /// The blocks of `total` samples as whole files, whose windows may start anywhere.
+    pub(super) fn into_files(self, total: u64) -> Self {
+        let starts = || (0..total).step_by(self.samples as usize).chain([total]).collect();
+        Self { files: Some(self.files.unwrap_or_else(starts)), ..self }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +70,8 @@ pub(super) struct Epoch<'a> {
     /// The samples that the last block lacks, and the place in the sequence where it ends.
     lack: u64,
     short_end: u64,
+    /// The place among the permuted files at which the sequence starts. It wraps around.
+    turn: u64,
     window_key: Fingerprint,
     /// The step and row at which the epoch starts, and at which the next one does.
     start: (u128, usize),
@@ -63,7 +81,7 @@ pub(super) struct Epoch<'a> {
 impl<'a> Epoch<'a> {
     pub(super) fn new(order: &'a Order, number: u128) -> Self {
         let (samples, block) = (order.samples, order.blocks.samples);
-        let key = order.key(number, Purpose::Blocks);
+        let key = order.key(order.permuting_epoch(number), Purpose::Blocks);
         let (blocks, lack, short_end) = match &order.blocks.files {
             Some(starts) => (Permutation::new(starts.len() as u64 - 1, key), 0, 0),
             None => {
@@ -74,10 +92,12 @@ impl<'a> Epoch<'a> {
                 (blocks, lack, short_end)
             }
         };
-        let start = order.layout.split(number * u128::from(samples));
-        let end = order.layout.split((number + 1) * u128::from(samples));
+        let first = order.epochs.start(number);
+        let start = order.layout.split(first);
+        let end = order.layout.split(first + u128::from(samples));
+        let turn = order.sequence_turn(number);
         let window_key = order.key(number, Purpose::Window);
-        Self { order, number, blocks, lack, short_end, window_key, start, end }
+        Self { order, number, blocks, lack, short_end, turn, window_key, start, end }
     }
 
     /// A place in the sequence, as it would be if the short block were whole.
@@ -155,15 +175,20 @@ impl<'a> Epoch<'a> {
             }
             return;
         };
-        let (mut slot, mut place) = (0, 0);
-        while place < span.end {
-            let file = self.blocks.get(slot) as usize;
-            let (first, len) = (starts[file], starts[file + 1] - starts[file]);
-            let (from, to) = (span.start.saturating_sub(place), len.min(span.end - place));
-            if from < to {
-                visit(first + from..first + to);
+        let samples = self.order.samples;
+        let start = (span.start + self.turn) % samples;
+        let end = start + (span.end - span.start);
+        for span in [start..end.min(samples), 0..end.saturating_sub(samples)] {
+            let (mut slot, mut place) = (0, 0);
+            while place < span.end {
+                let file = self.blocks.get(slot) as usize;
+                let (first, len) = (starts[file], starts[file + 1] - starts[file]);
+                let (from, to) = (span.start.saturating_sub(place), len.min(span.end - place));
+                if from < to {
+                    visit(first + from..first + to);
+                }
+                (slot, place) = (slot + 1, place + len);
             }
-            (slot, place) = (slot + 1, place + len);
         }
     }
 
@@ -218,7 +243,8 @@ impl<'a> Epoch<'a> {
         let earlier = (0..self.blocks.place_of(file as u64)).map(|slot| self.blocks.get(slot));
         let before: u64 =
             earlier.map(|file| starts[file as usize + 1] - starts[file as usize]).sum();
-        before + index - starts[file]
+        let samples = self.order.samples;
+        (before + (index - starts[file]) + (samples - self.turn)) % samples
     }
 
     pub(super) fn position_of(&self, index: u64) -> u128 {

@@ -142,6 +142,35 @@ impl Example {
         }
     }
 
+    /// One example of several, which must not be none: arrays gain a first axis, and texts become
+    /// lines.
+    pub(crate) fn stack(examples: &[&Self]) -> Result<Self> {
+        let mut stacked = Self::new();
+        for (name, first) in examples[0].columns() {
+            let (mut bytes, mut lines) = (Vec::new(), Vec::new());
+            for example in examples {
+                match example.field(name)? {
+                    other if other.describe() != first.describe() => {
+                        let (first, other) = (first.describe(), other.describe());
+                        return Err(Error::new(format!(
+                            "its {name} is {first}, but another's is {other}"
+                        )));
+                    }
+                    Value::Array(array) => bytes.extend_from_slice(array.bytes()),
+                    Value::Text(text) => lines.push(text.as_str()),
+                }
+            }
+            match first {
+                Value::Array(first) => {
+                    let shape = [&[examples.len()], first.shape()].concat();
+                    stacked.set(name, Array::filled(first.dtype(), &shape, &bytes));
+                }
+                Value::Text(_) => stacked.set(name, lines.join("\n")),
+            }
+        }
+        Ok(stacked)
+    }
+
     /// Adds the fields of `other` that this example lacks.
     pub(crate) fn fill_from(&mut self, other: Self) {
         for field in other.fields {
@@ -181,7 +210,7 @@ impl Footprint for Example {
 
 impl Collate for Example {
     fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
-        collate_examples(rows, |example| example, arrays)
+        collate_examples(rows, rows.iter(), rows.template(), arrays)
     }
 
     fn mask(&self) -> Option<bool> {
@@ -189,14 +218,14 @@ impl Collate for Example {
     }
 }
 
-/// Adds a column for each field of the rows' examples.
-pub(crate) fn collate_examples<T>(
+/// Adds a column for each field of `examples`, which has one for each of `rows` that is not padding.
+pub(crate) fn collate_examples<'a, T>(
     rows: &Rows<'_, T>,
-    example: fn(&T) -> &Example,
+    examples: impl ExactSizeIterator<Item = Option<&'a Example>> + Clone,
+    template: Option<&Example>,
     arrays: &mut Arrays,
 ) -> Result<()> {
-    let examples = rows.iter().map(|row| row.map(example));
-    let template = rows.template().map(example).ok_or_else(|| {
+    let template = template.ok_or_else(|| {
         Error::new("the pipeline keeps no sample from which a batch could take its fields")
     })?;
     for (row, example) in

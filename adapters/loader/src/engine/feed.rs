@@ -30,7 +30,16 @@ pub(super) struct Drawn<T> {
     /// The id by which to ask the source for it again.
     pub(super) asked: SampleId,
     pub(super) key: Option<Box<str>>,
+    /// Of a split document, the number of tokens before those in `value`.
+    pub(super) offset: u64,
     pub(super) value: T,
+}
+
+impl<T> Drawn<T> {
+    pub(super) fn try_map<U>(self, map: impl FnOnce(T) -> Result<U>) -> Result<Drawn<U>> {
+        let Self { id, asked, key, offset, value } = self;
+        Ok(Drawn { id, asked, key, offset, value: map(value)? })
+    }
 }
 
 /// The samples of `chunk`, one by one.
@@ -41,7 +50,7 @@ pub(super) fn unpack<T>(
     let Chunk { ids, places, keys, outcomes } = chunk;
     ids.into_iter().zip(outcomes).enumerate().map(move |(at, (id, value))| {
         let asked = SampleId { index: places.get(at).copied().unwrap_or(id.index), ..id };
-        Drawn { id, asked, key: with_keys.then(|| keys.get(at).into()), value }
+        Drawn { id, asked, key: with_keys.then(|| keys.get(at).into()), offset: 0, value }
     })
 }
 
@@ -164,7 +173,7 @@ impl<T: Send + 'static> Feed<T> {
         }
         while self.loading.len() < self.most_loading
             && self.refill_at.is_some_and(|pieces| self.window.len() <= pieces)
-            && self.next < shared.runtime.plan.lane_end(self.lane)
+            && self.next < shared.runtime.plan.lane_end(self.lane, self.slot)
         {
             self.load_window(shared, piece.max(step.min(source.chunk())));
         }

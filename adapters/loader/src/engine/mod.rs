@@ -4,6 +4,7 @@
 mod direct;
 mod feed;
 mod lanes;
+mod supply;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -32,8 +33,17 @@ pub(crate) struct Recipe<T, B> {
     collate: CollateFn<T, B>,
     pub(crate) wants_template: bool,
     pub(crate) fill: Option<FillFn<B>>,
-    /// A document's length in a packer's key.
+    pub(crate) documents: Option<Documents<T>>,
+}
+
+/// What a packer needs to do with its samples.
+pub(crate) struct Documents<T> {
+    /// A document's length in a key.
     pub(crate) length: fn(&T, usize) -> usize,
+    /// Cuts off that many tokens from the start, and returns them.
+    pub(crate) split: fn(&mut T, usize) -> T,
+    /// Whether a document has masked itself out of an evaluation.
+    pub(crate) is_masked: fn(&T) -> bool,
 }
 
 impl<T, B> Recipe<T, B> {
@@ -46,7 +56,7 @@ impl<T, B> Recipe<T, B> {
             collate: Box::new(collate),
             wants_template: false,
             fill: None,
-            length: |_, _| 1,
+            documents: None,
         }
     }
 }
@@ -62,6 +72,11 @@ pub(crate) trait Launch<B>: Send + Sync {
         self: Arc<Self>,
         runtime: Arc<Runtime>,
     ) -> Result<(Box<dyn Engine<B>>, Vec<LaneState>)>
+    where
+        B: Default;
+
+    /// The rows of a packed evaluation.
+    fn count_rows(self: Arc<Self>, runtime: Arc<Runtime>) -> Result<u64>
     where
         B: Default;
 }
@@ -101,6 +116,7 @@ pub(crate) struct Finished<B: Default> {
 pub(crate) struct Tally {
     pub(crate) filtered: u64,
     pub(crate) truncated: u64,
+    pub(crate) split: u64,
     pub(crate) skipped: Vec<(SampleId, Error)>,
     pub(crate) lanes: Vec<LaneState>,
 }
@@ -149,6 +165,11 @@ struct Shared<T, B> {
 }
 
 impl<T: Send + 'static, B: Default + Send + 'static> Shared<T, B> {
+    fn new(recipe: Arc<Recipe<T, B>>, runtime: Arc<Runtime>) -> Arc<Self> {
+        let recycler = Recycler::new(runtime.prefetch + 4);
+        Arc::new(Self { recipe, runtime, recycler, cost: 0.into() })
+    }
+
     fn node(&self, slot: usize) -> &dyn Node<T> {
         &*self.recipe.pipeline.branches[slot].1
     }
@@ -169,7 +190,7 @@ impl<T: Send + 'static, B: Default + Send + 'static> Shared<T, B> {
         result
     }
 
-    /// Reads samples and runs their stages, a chunk at a time.
+    /// Reads samples and runs their stages, a chunk at a time, up to the first that ends the run.
     fn load(&self, ids: &[SampleId]) -> Result<Vec<Chunk<T>>> {
         let Runtime { plan, context, .. } = &*self.runtime;
         let mut chunks = Vec::new();
@@ -182,6 +203,9 @@ impl<T: Send + 'static, B: Default + Send + 'static> Shared<T, B> {
                 let pieces =
                     self.node(slot).read(context, Read { ids, picks: None, piece }, &mut cursor)?;
                 chunks.extend(pieces.into_iter().map(|piece| piece.run(context)));
+                if chunks.last().is_some_and(Chunk::is_fatal) {
+                    return Ok(chunks);
+                }
             }
         }
         Ok(chunks)
@@ -199,9 +223,15 @@ impl<T: Send + 'static, B: Default + Send + 'static> Shared<T, B> {
         let wanted = samples.is_empty() && self.recipe.wants_template;
         let template = if wanted { self.template()? } else { None };
         let Buffers { data, contents } = &mut *buffers;
-        let masked = self.runtime.plan.finite.is_some();
-        let mut rows =
-            Rows { contents, samples, template, masked, truncated: &mut tally.truncated };
+        let plan = &self.runtime.plan;
+        let mut rows = Rows {
+            contents,
+            samples,
+            template,
+            masked: plan.finite.is_some(),
+            packed: plan.packer.is_some(),
+            truncated: &mut tally.truncated,
+        };
         let collate = move || (self.recipe.collate)(&mut rows, data);
         let collated =
             self.runtime.context.counters.time("collate", || catch_panic(collate)).flatten();
@@ -218,8 +248,10 @@ impl<T: Send + 'static, B: Default + Send + 'static> Shared<T, B> {
                 let ids: Vec<SampleId> = (start..end.min(2 * start + 1)).map(id).collect();
                 start += ids.len() as u64;
                 for outcome in self.load(&ids)?.into_iter().flat_map(|chunk| chunk.outcomes) {
-                    if let Outcome::Kept(sample) = outcome {
-                        return Ok(Some(sample));
+                    match outcome {
+                        Outcome::Kept(sample) => return Ok(Some(sample)),
+                        Outcome::Fatal(error) => return Err(error),
+                        Outcome::Filtered | Outcome::Failed(_) => {}
                     }
                 }
             }
@@ -252,12 +284,18 @@ impl<T: Send + 'static, B: Send + 'static> Launch<B> for Recipe<T, B> {
         B: Default,
     {
         let by_lanes = runtime.plan.runs_lanes();
-        let recycler = Recycler::new(runtime.prefetch + 4);
-        let shared = Arc::new(Shared { recipe: self, runtime, recycler, cost: 0.into() });
+        let shared = Shared::new(self, runtime);
         match by_lanes {
             true => lanes::start(shared),
             false => Ok((Box::new(direct::Direct::new(shared)), Vec::new())),
         }
+    }
+
+    fn count_rows(self: Arc<Self>, runtime: Arc<Runtime>) -> Result<u64>
+    where
+        B: Default,
+    {
+        lanes::count_rows(Shared::new(self, runtime))
     }
 }
 

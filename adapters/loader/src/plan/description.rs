@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use feedline_core::{Layout, Shuffle};
+use feedline_core::{Finite, Layout, Shuffle};
 
 use super::Plan;
 use crate::{Info, World};
@@ -28,6 +28,10 @@ pub struct Description {
     pub eval: bool,
     /// Whether a row holds several documents.
     pub packed: bool,
+    /// Whether a long document comes in several pieces.
+    pub splits: bool,
+    /// The rows of an evaluation, without its padding.
+    pub eval_rows: Option<u64>,
     /// Whether reaching a step without a checkpoint means reading all the samples before it.
     pub replays: bool,
     /// A hash of the seed, the batch, the pipeline and the data.
@@ -77,8 +81,10 @@ impl Plan {
             end: self.end,
             eval: self.settings.eval,
             packed: self.packer.is_some(),
+            splits: self.splits(),
+            eval_rows: self.finite.filter(|_| self.settings.eval).map(Finite::rows),
             replays: self.replays(),
-            fingerprint: self.identity.fingerprint(),
+            fingerprint: self.history.fingerprint,
             sources: sources.collect(),
         }
     }
@@ -96,9 +102,11 @@ impl fmt::Display for Description {
         for source in &self.sources {
             let samples = source.info.samples();
             let rows = steps as f64 * self.layout.batch() as f64 * source.share;
-            let epochs = (rows / samples as f64).min(if self.eval { 1.0 } else { f64::INFINITY });
+            let whole_pass = self.eval_rows.is_some_and(|all| rows >= all as f64 * source.share);
+            let epochs = if whole_pass { 1.0 } else { rows / samples as f64 };
             // Dropped samples and packed rows both use the source up sooner.
-            let least = if source.selective && self.replays { "at least " } else { "" };
+            let least =
+                if source.selective && self.replays && !whole_pass { "at least " } else { "" };
             let (name, share, shuffle) =
                 (name(source), 100.0 * source.share, source.shuffle.name());
             write!(

@@ -1,17 +1,20 @@
 //! A run's settings, checked and resolved into orders, rows and an end.
 
+mod deal;
 mod description;
+mod resume;
+mod source;
 mod warnings;
 
 use std::ops::Range;
 
-use feedline_core::lane::{self, LaneState, Packer};
+use feedline_core::lane::{self, PackLong, Packer};
 use feedline_core::{
-    Error, Fingerprint, Finite, Identity, Layout, Order, Remainder, Result, SampleId, Shuffle,
-    State,
+    Error, Fingerprint, Finite, History, Identity, Layout, Remainder, Result, SampleId, Shuffle,
 };
 
 pub use self::description::{Description, SourceDescription};
+pub(crate) use self::source::Planned;
 use crate::World;
 use crate::batches::Settings;
 use crate::pipeline::Spec;
@@ -19,79 +22,6 @@ use crate::pool::cores;
 
 const MOST_THREADS: usize = 4096;
 const MOST_PREFETCH: usize = 1 << 16;
-/// Samples are read and mapped about this many bytes at a time, which stay in a core's cache.
-const CHUNK_BYTES: u64 = 256 << 10;
-const MOST_CHUNK: u64 = 256;
-
-/// A source with its order.
-pub(crate) struct Planned {
-    pub(crate) spec: Spec,
-    pub(crate) order: Order,
-}
-
-impl Planned {
-    fn new(spec: Spec, seed: u64, layout: Layout, settings: &Settings) -> Result<Self> {
-        let info = &spec.info;
-        let shuffle = match settings.eval || spec.stream {
-            true => Shuffle::None,
-            false => spec.shuffle.unwrap_or(info.default_shuffle()),
-        };
-        if shuffle == Shuffle::Full && info.is_sequential() {
-            let message = "a full shuffle needs data that can seek, and this is compressed";
-            return Err(Error::new(format!("{}: {message}", spec.title()))
-                .cure("use the window shuffle, or decompress the files"));
-        }
-        // A host with no examples of its own still takes the steps, all padding.
-        if info.samples() == 0 && settings.host_samples.is_none() {
-            return Err(Error::new(format!("{} has no samples", spec.title())));
-        }
-        let samples = info.samples().max(1);
-        let mut order = Order::builder(samples, layout).seed(seed).source(spec.number);
-        order = order.shuffle(shuffle).bytes(info.bytes());
-        if let Some(block) = spec.block {
-            order = order.block(block);
-        }
-        if info.is_sequential() && shuffle == Shuffle::Window {
-            order = match info.parts() {
-                [] => order.whole_files([samples]),
-                parts => order.whole_files(parts.iter().map(|part| part.1)),
-            };
-        }
-        Ok(Self { order: order.build()?, spec })
-    }
-
-    /// The samples in a chunk.
-    pub(crate) fn chunk(&self) -> usize {
-        (CHUNK_BYTES / self.mean_bytes()).clamp(1, MOST_CHUNK) as usize
-    }
-
-    /// The size of a window, or of a chunk where there are no windows.
-    pub(crate) fn window_bytes(&self) -> u64 {
-        match self.order.shuffle() {
-            Shuffle::Window => self.order.window_samples().saturating_mul(self.mean_bytes()),
-            _ => CHUNK_BYTES,
-        }
-    }
-
-    fn mean_bytes(&self) -> u64 {
-        (self.spec.info.bytes() / self.order.samples()).max(1)
-    }
-
-    /// How many samples in a row may be dropped before the source counts as keeping nothing.
-    pub(crate) fn patience(&self) -> u64 {
-        self.order.samples().saturating_mul(32).min(1_000_000)
-    }
-}
-
-impl Spec {
-    pub(crate) fn title(&self) -> String {
-        self.name.as_ref().map_or("the source".into(), |name| format!("source {name}"))
-    }
-
-    pub(crate) fn selects(&self) -> bool {
-        self.filters || self.skip_errors
-    }
-}
 
 pub(crate) struct Plan {
     pub(crate) seed: u64,
@@ -107,15 +37,21 @@ pub(crate) struct Plan {
     pub(crate) stateful: bool,
     pub(crate) end: Option<u64>,
     pub(crate) identity: Identity,
+    pub(crate) history: History,
+    /// What was wrong with the order that the checkpoint points into, and is corrected in this run.
+    pub(crate) corrections: Vec<String>,
     pub(crate) threads: usize,
 }
 
 impl Plan {
+    /// `eval_rows` is the number of rows of a packed evaluation. Until they have been counted, such
+    /// a plan has no end.
     pub(crate) fn new(
         seed: u64,
         specs: Vec<Spec>,
         settings: Settings,
         world: World,
+        eval_rows: Option<u64>,
     ) -> Result<Self> {
         let threads = settings.threads.unwrap_or_else(cores);
         let counts = [
@@ -134,28 +70,26 @@ impl Plan {
             layout = Layout::new(layout.rank_rows(world.rank(), world.ranks())?.len())?;
             share = World::single();
         }
+        let packs_eval = settings.packs_eval();
+        if packs_eval {
+            // Every rank runs the one lane, and so finds the same end.
+            layout = layout.with_lanes(1)?;
+        }
         let plan_source = |spec| Planned::new(spec, seed, layout, &settings);
         let sources = specs.into_iter().map(plan_source).collect::<Result<Vec<_>>>()?;
         let mix = lane::Mix::new(&sources.iter().map(|one| one.spec.weight).collect::<Vec<_>>())?;
         let packer = settings.packing.as_ref().map(|packing| packing.packer()).transpose()?;
-        let packer = packer.filter(|_| !settings.eval);
-        let (finite, steps) = finite_end(&sources, layout, &settings, &world)?.unzip();
+        let packer = packer.filter(|_| !settings.eval || packs_eval);
 
         let selects = sources.iter().any(|source| source.spec.selects());
-        let stateful = finite.is_none() && (selects || sources.len() > 1);
+        let endless = !settings.eval && settings.epochs.is_none();
+        let stateful = packs_eval || endless && (selects || sources.len() > 1);
         let windowed = sources.iter().any(|source| source.order.shuffle() == Shuffle::Window);
-        let rows = share.rows(layout, stateful || windowed)?;
+        let rows = share.rows(layout, !packs_eval && (stateful || windowed))?;
 
-        // Maps and `skip_errors` are left out, so that a run can resume with a mended map, or past
-        // the sample that ended it.
-        let mut hash = mix.fingerprint(Fingerprint::new()).word(settings.eval.into());
-        hash = packer.iter().fold(hash, |hash, packer| packer.fingerprint(hash));
-        for Planned { spec, .. } in &sources {
-            hash = hash.word(spec.number.into()).word(spec.filters.into()).word(spec.tag.finish());
-        }
-        let mut identity = Identity::new(seed, layout, hash);
-        for source in &sources {
-            identity = identity.source(&source.order, source.spec.info.fingerprint());
+        let mut identity = identity(seed, &sources, &mix, packer.as_ref(), settings.eval);
+        if let Some(packer) = &packer {
+            identity = identity.pack_long(packer.long());
         }
         if stateful {
             identity = identity.stateful_lanes(layout);
@@ -174,9 +108,12 @@ impl Plan {
                 Error::new(problem).cure("its steps are counted from 0, wherever it starts")
             );
         }
-        let end = steps.into_iter().chain(settings.end).min();
-        let plan = Self {
+        let fingerprint = identity.fingerprint();
+        let new_job = History { fingerprint, rotated: Vec::new(), fresh_starts: Vec::new() };
+        let mut plan = Self {
             seed,
+            end: settings.end,
+            history: settings.history.clone().unwrap_or(new_job),
             settings,
             world,
             layout,
@@ -184,52 +121,68 @@ impl Plan {
             sources,
             mix,
             packer,
-            finite,
+            finite: None,
             stateful,
-            end,
             identity,
+            corrections: Vec::new(),
             threads,
         };
-        plan.settings.state.iter().try_for_each(|state| plan.check(state))?;
+        plan.take_over_checkpoint()?;
+        plan.deal();
+        if let Some((finite, steps)) = plan.finite_end(eval_rows)? {
+            plan.finite = Some(finite);
+            plan.end = Some(plan.end.map_or(steps, |end| end.min(steps)));
+        }
         Ok(plan)
     }
 
-    fn check(&self, state: &State) -> Result<()> {
-        state.check(&self.identity)?;
-        if state.step() > self.settings.start {
-            let (saved, start) = (state.step(), self.settings.start);
-            return Err(Error::new(format!(
-                "the checkpoint is at step {saved}, after step {start}"
-            )));
+    /// The end of a run of whole epochs, and its number of steps.
+    fn finite_end(&self, eval_rows: Option<u64>) -> Result<Option<(Finite, u64)>> {
+        let Self { settings, world, sources, .. } = self;
+        let pass = |rows| Finite::new(rows, 1, self.layout, Remainder::Pad);
+        if settings.packs_eval() {
+            return Ok(eval_rows.map(|rows| (pass(rows), pass(rows).steps())));
         }
-        if state.lanes().is_empty() {
-            if self.stateful && state.step() > 0 && self.sources.iter().any(|one| one.spec.filters)
-            {
-                return Err(Error::new("the checkpoint is from a run by epochs, which masks what an endless run filters out")
-                    .cure("resume it by epochs"));
+        if settings.eval {
+            let (samples, hosts) = (self.samples(), settings.host_samples.as_deref());
+            if hosts.is_some_and(|all| all.len() != world.ranks() || all[world.rank()] != samples) {
+                return Err(Error::new(format!(
+                    "rank {} of {} holds {samples} samples, but the hosts are said to hold {:?}",
+                    world.rank(),
+                    world.ranks(),
+                    hosts.unwrap_or_default()
+                )));
             }
-            return Ok(());
+            let most = hosts.into_iter().flatten().fold(samples, |most, &each| most.max(each));
+            return Ok(Some((pass(samples), pass(most).steps())));
         }
-        // Lanes that have skipped nothing are where a plain run would be.
-        let count = state.lanes()[0].cursors().first().copied().unwrap_or(0);
-        let covered: u128 = state.rows().iter().map(|rows| rows.len() as u128).sum();
-        let unskipped = |lane: &LaneState| *lane == LaneState::unskipped(lane.lane(), count);
-        let level = state.lanes().iter().all(unskipped)
-            && u128::from(count) * state.lanes().len() as u128
-                == covered * u128::from(state.step());
-        if !self.stateful && !level {
-            // Nothing is known of the lanes that ran past a stop.
-            let skipped = if state.is_stopped() { "may have skipped" } else { "skipped" };
+        let Some(epochs) = settings.epochs else { return Ok(None) };
+        if sources.len() > 1 || settings.packing.is_some() {
+            let problem = "a mix or a packer has no common end, so it cannot run by epochs";
+            return Err(Error::new(problem).cure("give a number of steps"));
+        }
+        if settings.remainder == Remainder::Short && world.ranks() > 1 {
             return Err(Error::new(format!(
-                "the checkpoint is from an endless run that {skipped} samples"
+                "a short last batch is for one rank, not {} ranks",
+                world.ranks()
             ))
-            .cure("resume it as it ran: with its filters or skipping errors, and not by epochs"));
+            .cure("pad it or drop it"));
         }
-        Ok(())
+        let finite = sources[0].order.finite(epochs, settings.remainder);
+        Ok(Some((finite, finite.steps())))
     }
 
-    /// The number of a lane's positions that the run uses, where that is known beforehand.
-    pub(crate) fn lane_end(&self, lane: usize) -> u64 {
+    /// The samples of all sources.
+    pub(crate) fn samples(&self) -> u64 {
+        self.sources.iter().fold(0, |sum, one| sum.saturating_add(one.spec.info.samples()))
+    }
+
+    /// The number of positions that the run uses of a lane's stream of a source, where that is
+    /// known beforehand.
+    pub(crate) fn lane_end(&self, lane: usize, slot: usize) -> u64 {
+        if self.settings.packs_eval() {
+            return self.sources[slot].order.samples();
+        }
         let Some(end) = self.end.filter(|_| !self.stateful) else { return u64::MAX };
         let Some(last) = end.checked_sub(1) else { return 0 };
         let width = self.layout.lane_width();
@@ -237,10 +190,21 @@ impl Plan {
         last.saturating_mul(width as u64).saturating_add(in_last as u64)
     }
 
+    /// Whether any step is left to run.
+    pub(crate) fn has_steps(&self) -> bool {
+        self.end.is_none_or(|end| end > self.settings.start)
+    }
+
+    /// Whether the packer splits long documents.
+    pub(crate) fn splits(&self) -> bool {
+        self.packer.as_ref().is_some_and(|packer| packer.long() == PackLong::Split)
+    }
+
     /// This rank's lanes.
     pub(crate) fn lanes(&self) -> impl Iterator<Item = usize> {
         let width = self.layout.lane_width();
-        self.rows.iter().flat_map(move |rows| rows.start / width..rows.end / width)
+        let rows = if self.settings.packs_eval() { &self.rows[..1] } else { &self.rows };
+        rows.iter().flat_map(move |rows| rows.start / width..rows.end.div_ceil(width))
     }
 
     /// How many of the global batch's rows at `step` lie before the end of the run.
@@ -309,40 +273,24 @@ impl Plan {
     }
 }
 
-/// The end of a run of whole epochs, and its number of steps.
-fn finite_end(
+/// Maps and `skip_errors` are left out, so that a run can resume with a mended map, or past the
+/// sample that ended it.
+fn identity(
+    seed: u64,
     sources: &[Planned],
-    layout: Layout,
-    settings: &Settings,
-    world: &World,
-) -> Result<Option<(Finite, u64)>> {
-    let samples = sources.iter().fold(0u64, |sum, one| sum.saturating_add(one.spec.info.samples()));
-    if settings.eval {
-        let pass = |samples| Finite::new(samples, 1, layout, Remainder::Pad);
-        let hosts = settings.host_samples.as_deref();
-        if hosts.is_some_and(|all| all.len() != world.ranks() || all[world.rank()] != samples) {
-            return Err(Error::new(format!(
-                "rank {} of {} holds {samples} samples, but the hosts are said to hold {:?}",
-                world.rank(),
-                world.ranks(),
-                hosts.unwrap_or_default()
-            )));
-        }
-        let most = hosts.into_iter().flatten().fold(samples, |most, &each| most.max(each));
-        return Ok(Some((pass(samples), pass(most).steps())));
+    mix: &lane::Mix,
+    packer: Option<&Packer>,
+    eval: bool,
+) -> Identity {
+    let mut hash = mix.fingerprint(Fingerprint::new()).word(eval.into());
+    if let Some(packer) = packer {
+        hash = packer.fingerprint(hash);
     }
-    let Some(epochs) = settings.epochs else { return Ok(None) };
-    if sources.len() > 1 || settings.packing.is_some() {
-        return Err(Error::new("a mix or a packer has no common end, so it cannot run by epochs")
-            .cure("give a number of steps"));
+    for Planned { spec, .. } in sources {
+        hash = hash.word(spec.number.into()).word(spec.filters.into()).word(spec.tag.finish());
     }
-    if settings.remainder == Remainder::Short && world.ranks() > 1 {
-        return Err(Error::new(format!(
-            "a short last batch is for one rank, not {} ranks",
-            world.ranks()
-        ))
-        .cure("pad it or drop it"));
-    }
-    let finite = Finite::new(samples, epochs, layout, settings.remainder);
-    Ok(Some((finite, finite.steps())))
+    let identity = Identity::new(seed, sources[0].order.layout(), hash);
+    sources.iter().fold(identity, |identity, source| {
+        identity.source(&source.order, source.spec.info.fingerprint())
+    })
 }

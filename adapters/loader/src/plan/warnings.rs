@@ -12,7 +12,13 @@ impl Plan {
     pub(crate) fn warn(&self) {
         // A job may start many loaders, on many ranks.
         static SAID: Once = Once::new();
-        self.lost_padding().into_iter().for_each(warn);
+        let mut faults = self.corrections.clone();
+        if self.resumes_version_1() && !self.history.fresh_starts.is_empty() && self.has_steps() {
+            faults.push("a longer run passed over the samples of a padded step".into());
+        }
+        if !faults.is_empty() {
+            self.warn_of_correction(&faults.join(", and "));
+        }
         let remote = self.sources.iter().find_map(|source| self.remote_cost(source));
         let warnings: Vec<String> = remote.into_iter().chain(self.unused_block()).collect();
         if self.world.rank() == 0 && !warnings.is_empty() {
@@ -20,16 +26,15 @@ impl Plan {
         }
     }
 
-    /// The run goes on past a padded step, whose padding stood where samples now would.
-    fn lost_padding(&self) -> Option<String> {
-        let state = self.settings.state.as_ref().filter(|state| state.padding() > 0)?;
-        let (rows, step) = (state.padding(), state.step().checked_sub(1)?);
-        self.end.is_none_or(|end| end > state.step()).then(|| format!(
-            "the checkpoint's run ended inside step {step}, so this longer run passes over the {rows} samples that would have filled it; start from step {step} to see them"
-        ))
+    /// Tells that a checkpoint's run had these faults, which this one corrects.
+    pub(crate) fn warn_of_correction(&self, faults: &str) {
+        warn(format_args!(
+            "the checkpoint is from version 1 of the order, in which {faults}; the run goes on from step {} in the corrected order",
+            self.settings.start
+        ));
     }
 
-    fn remote_cost(&self, Planned { spec, order }: &Planned) -> Option<String> {
+    fn remote_cost(&self, Planned { spec, order, .. }: &Planned) -> Option<String> {
         let (title, samples) = (spec.title(), order.samples());
         let (files, lanes) = (spec.info.parts().len().max(1), self.layout.lanes());
         match order.shuffle() {

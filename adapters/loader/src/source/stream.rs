@@ -104,22 +104,35 @@ impl<T: Send + 'static> Node<T> for Stream<T> {
         cursor: &mut Cursor,
     ) -> Result<Vec<Deferred<T>>> {
         let pass = cursor_of::<Option<Pass<T>>>(cursor);
-        let mut piece = |ids: &[SampleId]| {
-            let mut chunk = Chunk::default();
-            for &id in ids {
-                let (index, item) = self.item(context, id, pass)?;
-                chunk.ids.push(SampleId { index, ..id });
-                chunk.places.push(id.index);
-                chunk.outcomes.push(Outcome::Kept(item));
-                if context.keyed {
-                    let number = |key: &mut String| key.push_str(itoa::Buffer::new().format(index));
-                    context.push_key(&mut chunk.keys, id, number);
+        let pieces = || {
+            let mut pieces = Vec::new();
+            for ids in read.ids.chunks(read.piece) {
+                let mut chunk = Chunk::default();
+                for &id in ids {
+                    // A failure keeps its place, so that it comes at the step that needs the item.
+                    let (index, outcome) =
+                        match catch_panic(|| self.item(context, id, pass)).flatten() {
+                            Ok((index, item)) => (index, Outcome::Kept(item)),
+                            Err(error) => (id.index, Outcome::Fatal(error)),
+                        };
+                    chunk.ids.push(SampleId { index, ..id });
+                    chunk.places.push(id.index);
+                    chunk.outcomes.push(outcome);
+                    if context.keyed {
+                        let number =
+                            |key: &mut String| key.push_str(itoa::Buffer::new().format(index));
+                        context.push_key(&mut chunk.keys, id, number);
+                    }
+                    if chunk.is_fatal() {
+                        pieces.push(Deferred::ready(chunk));
+                        return pieces;
+                    }
                 }
+                pieces.push(Deferred::ready(chunk));
             }
-            Ok(Deferred::ready(chunk))
+            pieces
         };
-        let pieces = || read.ids.chunks(read.piece).map(&mut piece).collect();
-        context.counters.time(READ, || catch_panic(pieces)).flatten()
+        Ok(context.counters.time(READ, pieces))
     }
 
     fn find(&self, _key: &str) -> Result<Vec<u64>> {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use feedline_core::{Fingerprint, Result};
+use feedline_core::{Fingerprint, Result, SampleRng};
 use feedline_loader::{Batches, Info, Request, Source, World, set_warning_handler};
 
 /// The numbers below a count, as one or more files that may be sequential. It counts what it reads.
@@ -12,6 +12,7 @@ pub(crate) struct Numbers {
     parts: Vec<u64>,
     sequential: bool,
     remote: bool,
+    unreadable: Option<u64>,
     pub(crate) read: Arc<AtomicU64>,
     /// The samples that a sequential stream went through, wanted or not.
     pub(crate) streamed: Arc<AtomicU64>,
@@ -28,6 +29,11 @@ impl Numbers {
 
     pub(crate) fn remote(self, remote: bool) -> Self {
         Self { remote, ..self }
+    }
+
+    /// Makes each read of sample `index` fail.
+    pub(crate) fn unreadable(self, index: u64) -> Self {
+        Self { unreadable: Some(index), ..self }
     }
 
     fn start_of_part(&self, index: u64) -> u64 {
@@ -49,6 +55,9 @@ impl Source for Numbers {
 
     fn read(&self, request: &mut Request, out: &mut Vec<u64>) -> Result<()> {
         for &index in request.indices() {
+            if self.unreadable == Some(index) {
+                return Err(feedline_core::Error::new("it is damaged"));
+            }
             let next = std::mem::replace(request.cursor::<u64>(), index + 1);
             let from = Some(next)
                 .filter(|&next| next <= index)
@@ -60,6 +69,10 @@ impl Source for Numbers {
         }
         Ok(())
     }
+}
+
+pub(crate) fn pick<T: Copy>(rng: &mut SampleRng, choices: &[T]) -> T {
+    choices[rng.below(choices.len() as u64) as usize]
 }
 
 /// A step's rows, each with its samples.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use feedline_core::{Error, Result};
+use feedline_loader::PackLong;
 use feedline_remote::{Location, redact};
 use serde::Deserialize;
 use toml::Spanned;
@@ -31,6 +32,7 @@ struct PipelineFile {
     shuffle: Option<Spanned<String>>,
     skip_errors: Option<bool>,
     pack_pool: Option<Spanned<usize>>,
+    pack_long: Option<Spanned<String>>,
     #[serde(default)]
     source: Vec<SourceTable>,
     #[serde(default)]
@@ -78,9 +80,15 @@ pub(super) fn read(path: &Location) -> Result<Config> {
         ));
     }
     let file: PipelineFile = toml::from_str(&text).map_err(invalid)?;
-    if let Some(pool) = file.pack_pool.as_ref().filter(|_| file.pack.is_empty()) {
-        return Err(at(pool.span(), &"there is no [pack] for this to set"));
+    let pack_settings =
+        [file.pack_pool.as_ref().map(Spanned::span), file.pack_long.as_ref().map(Spanned::span)];
+    if let Some(span) = pack_settings.into_iter().flatten().find(|_| file.pack.is_empty()) {
+        return Err(at(span, &"there is no [pack] for this to set"));
     }
+    let pack_long = match &file.pack_long {
+        Some(name) => name.get_ref().parse().map_err(|error| at(name.span(), &error))?,
+        None => PackLong::default(),
+    };
     let positive = |count: Spanned<usize>| match count.get_ref() {
         0 => Err(at(count.span(), &"it must be at least 1")),
         &count => Ok(count),
@@ -137,6 +145,7 @@ pub(super) fn read(path: &Location) -> Result<Config> {
         lanes: file.lanes.map(positive).transpose()?,
         pack: pack.collect::<Result<_>>()?,
         pack_pool: file.pack_pool.map(positive).transpose()?,
+        pack_long,
         skip_errors: file.skip_errors.unwrap_or(false),
         ..Config::blank()
     })

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use feedline_core::{Error, Result, Shuffle};
+use feedline_loader::PackLong;
 use feedline_remote::{Location, redact};
 
 /// The column that holds the samples' checksums.
@@ -50,6 +51,7 @@ pub struct Config {
     lanes: Option<usize>,
     pack: Vec<(String, usize)>,
     pack_pool: Option<usize>,
+    pack_long: PackLong,
     skip_errors: bool,
     decode: bool,
     checksums: bool,
@@ -82,6 +84,7 @@ impl Config {
             lanes,
             pack,
             pack_pool,
+            pack_long: PackLong::default(),
             skip_errors,
             decode: true,
             checksums,

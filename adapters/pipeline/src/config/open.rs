@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use feedline_core::{Error, Result};
 use feedline_criteo::{Criteo, Row, is_criteo};
 use feedline_loader::{
-    Array, Arrays, Batches, Collate, DType, Example, Mix, Packable, Packing, Pipeline, Rows,
+    Array, Arrays, Batches, Collate, DType, Example, Mix, PackLong, Packable, Packing, Pipeline,
+    Rows,
 };
 use feedline_webdataset::{Sample, Shards};
 
@@ -74,7 +75,11 @@ impl Config {
             let packing = self
                 .pack
                 .iter()
-                .fold(Packing::new(), |packing, (name, length)| packing.key(name, *length));
+                .fold(Packing::new().long(self.pack_long), |packing, (name, length)| {
+                    packing.key(name, *length)
+                });
+            // Only then does an evaluation have one document in a row.
+            let checksums = checksums && self.pack_long == PackLong::Truncate;
             let documents = self
                 .mix(|source| self.shards(source))?
                 .map(move |sample, _| Undecoded { sample, checksums });

@@ -1,0 +1,105 @@
+//! A sample's tokens, as the packer holds them.
+
+use feedline_core::lane::PackLong;
+use feedline_core::{Error, Result};
+
+use super::{Packable, Packing};
+use crate::{Collate, Example};
+
+pub(super) struct Document {
+    /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,
+    /// since another thread frees it.
+    cells: Vec<i32>,
+    /// The tokens at the start of every key that have been split off.
+    skipped: usize,
+    pub(super) truncated: bool,
+    pub(super) carried: Example,
+}
+
+impl Document {
+    /// The document of `sample`, unless it is empty or is to be dropped.
+    pub(super) fn new(packing: &Packing, sample: &impl Packable) -> Result<Option<Self>> {
+        let (mut cells, mut is_long, first) = (Vec::new(), false, packing.names.len() + 1);
+        for (key, (name, &row)) in packing.names.iter().zip(&packing.lengths).enumerate() {
+            let array = sample.tokens(name)?;
+            let &[length] = array.shape() else {
+                let shape = array.shape();
+                return Err(Error::new(format!(
+                    "{name} has the shape {shape:?}, and only a list can be packed"
+                )));
+            };
+            is_long |= length > row;
+            let kept = if packing.long == PackLong::Split { length } else { length.min(row) };
+            if key == 0 {
+                cells.reserve_exact(first + kept);
+                cells.resize(first, first as i32);
+            }
+            array.append_as_i32(kept, &mut cells).map_err(|error| error.context(name))?;
+            let end = cells.len().try_into();
+            cells[key + 1] = end.map_err(|_| Error::new("a document has over 2^31 tokens"))?;
+        }
+        if cells.len() <= first || is_long && packing.long == PackLong::Drop {
+            return Ok(None);
+        }
+        let truncated = is_long && packing.long == PackLong::Truncate;
+        let document = Self { cells, skipped: 0, truncated, carried: sample.carried() };
+        if is_long && packing.long == PackLong::Split {
+            document.check_splittable(packing)?;
+        }
+        Ok(Some(document))
+    }
+
+    /// Pieces line up only if all keys are cut at the same tokens.
+    fn check_splittable(&self, packing: &Packing) -> Result<()> {
+        let lengths = |key: usize| (self.tokens(key).len(), packing.lengths[key]);
+        if (1..self.keys()).all(|key| lengths(key) == lengths(0)) {
+            return Ok(());
+        }
+        let describe = |(key, name)| {
+            let (tokens, row) = lengths(key);
+            format!("{name} has {tokens} tokens for rows of {row}")
+        };
+        let keys: Vec<String> = packing.names.iter().enumerate().map(describe).collect();
+        Err(Error::new(format!(
+            "it is longer than a row, and keys of unequal lengths cannot be split: {}",
+            keys.join(", and ")
+        ))
+        .cure("make the rows longer, or set pack_long to \"truncate\" or \"drop\""))
+    }
+
+    fn keys(&self) -> usize {
+        self.cells[0] as usize - 1
+    }
+
+    pub(super) fn tokens(&self, key: usize) -> &[i32] {
+        &self.cells[self.cells[key] as usize + self.skipped..self.cells[key + 1] as usize]
+    }
+
+    pub(super) fn is_masked(&self) -> bool {
+        self.carried.mask() == Some(false)
+    }
+
+    /// Cuts `length` tokens off the start of every key, and returns them.
+    pub(super) fn split(&mut self, length: usize) -> Self {
+        let piece = self.start(length);
+        self.skipped += length;
+        // The last piece may wait for a long time, and must not hold the whole document's memory.
+        if self.tokens(0).len() <= length {
+            *self = self.start(usize::MAX);
+        }
+        piece
+    }
+
+    /// A copy of up to `length` tokens of every key.
+    fn start(&self, length: usize) -> Self {
+        let first = self.keys() + 1;
+        let mut cells = Vec::with_capacity(first + self.keys() * length.min(self.tokens(0).len()));
+        cells.resize(first, first as i32);
+        for key in 0..self.keys() {
+            let tokens = self.tokens(key);
+            cells.extend_from_slice(&tokens[..length.min(tokens.len())]);
+            cells[key + 1] = cells.len() as i32;
+        }
+        Self { cells, skipped: 0, truncated: false, carried: self.carried.clone() }
+    }
+}
