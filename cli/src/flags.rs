@@ -39,10 +39,17 @@ pub(crate) struct RankFlags {
 }
 
 impl RankFlags {
+    /// The rank from the flags, or else from the launcher, in which case it says so.
     pub(crate) fn world(&self) -> Result<World> {
-        self.rank
-            .zip(self.ranks)
-            .map_or_else(World::from_env, |(rank, ranks)| Ok(World::new(rank, ranks)))
+        if let Some((rank, ranks)) = self.rank.zip(self.ranks) {
+            return Ok(World::new(rank, ranks));
+        }
+        let world = World::from_env()?;
+        if let Some(variables) = world.variables() {
+            let (rank, ranks) = (world.rank(), world.ranks());
+            terminal::note(format_args!("rank {rank} of {ranks}, from {variables}"));
+        }
+        Ok(world)
     }
 }
 

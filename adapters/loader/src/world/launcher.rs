@@ -1,0 +1,202 @@
+//! Choosing the rank when launchers are nested, and refusing those that cannot be.
+
+use feedline_core::{Error, Result};
+
+use super::World;
+use super::variables::{LAUNCHERS, Launcher, Place, Variables};
+
+/// The world of the innermost launcher that gives both a rank and the number of ranks.
+pub(super) fn detect(variables: Variables<'_>) -> Result<World> {
+    choose(variables).map_err(|error| {
+        error.cure(
+            "set RANK and WORLD_SIZE for the whole job, or give the rank yourself: --rank and --ranks, or World::new",
+        )
+    })
+}
+
+fn choose(variables: Variables<'_>) -> Result<World> {
+    let (mut launchers, mut inner) = (LAUNCHERS.into_iter(), Vec::new());
+    let (launcher, place, ranks) = loop {
+        let Some(launcher) = launchers.next() else {
+            inner.extend(local_place(variables));
+            return inner.first().map_or(Ok(World::single()), |place| Err(uncounted(place)));
+        };
+        match variables.place(launcher)? {
+            Some(place @ Place { ranks: Some(ranks), .. }) => break (launcher, place, ranks),
+            place => inner.extend(place),
+        }
+    };
+    // With no count of its own, an inner launcher must be this one under another name.
+    if let Some(other) = inner.iter().find(|other| other.rank != place.rank) {
+        return Err(contradiction(&place, other));
+    }
+    if let Some(local) = local_place(variables) {
+        let counts_hosts = !matches!(launcher, Launcher::Processes(..));
+        if counts_hosts || local.rank >= ranks {
+            return Err(contradiction(&place, &local));
+        }
+    }
+    // An outer launcher whose own variables make no sense says nothing against the inner one.
+    for outer in launchers.filter_map(|outer| variables.place(outer).ok().flatten()) {
+        if !can_nest(variables, launcher, (place.rank, ranks), &outer) {
+            return Err(contradiction(&place, &outer));
+        }
+    }
+    Ok(World { variables: Some(place.variables), ..World::new(place.rank, ranks) })
+}
+
+/// The process's rank on its host, if that shows that the host has others. -1 stands for none.
+fn local_place(variables: Variables<'_>) -> Option<Place> {
+    let number = |name| variables.number(name).ok().flatten();
+    let rank = number("LOCAL_RANK")?;
+    let has_others = rank > 0 || number("LOCAL_WORLD_SIZE") > Some(1);
+    has_others.then(|| Place { rank, ranks: None, variables: "LOCAL_RANK".into() })
+}
+
+/// Whether one world of `inner` can span all of the outer launcher's processes. If each of those
+/// had a world to itself, they would all take the same rows.
+fn can_nest(
+    variables: Variables<'_>,
+    inner: Launcher,
+    (rank, ranks): (usize, usize),
+    outer: &Place,
+) -> bool {
+    let Some(outer_ranks) = outer.ranks else { return outer.rank < ranks };
+    if outer_ranks == 1 || (outer.rank, outer_ranks) == (rank, ranks) {
+        return true;
+    }
+    if !matches!(inner, Launcher::Processes("RANK", _)) {
+        return ranks > outer_ranks;
+    }
+    // torchrun may number its hosts in any order, and says how many they are.
+    let number = |name| variables.number(name).ok().flatten();
+    let even_hosts = || ranks.checked_div(number("LOCAL_WORLD_SIZE")?);
+    match number("GROUP_WORLD_SIZE").or_else(even_hosts) {
+        Some(hosts) => hosts >= outer_ranks,
+        None => ranks > outer_ranks && ranks.is_multiple_of(outer_ranks),
+    }
+}
+
+fn uncounted(place: &Place) -> Error {
+    let Place { variables, rank, .. } = place;
+    Error::new(format!(
+        "this is rank {rank} by {variables}, but no variable gives the number of ranks"
+    ))
+}
+
+fn contradiction(a: &Place, b: &Place) -> Error {
+    let [a, b] = [a, b].map(|Place { rank, ranks, variables }| match ranks {
+        Some(ranks) => format!("rank {rank} of {ranks} by {variables}"),
+        None => format!("rank {rank} by {variables}"),
+    });
+    Error::new(format!("the launchers contradict each other: this is {a}, but {b}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn world(variables: &str) -> Result<World> {
+        let pairs = || variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+        detect(Variables(&|name| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.into())))
+    }
+
+    #[test]
+    fn each_launcher_gives_its_rank_and_is_named() {
+        for variables in [
+            "RANK=2 WORLD_SIZE=4",
+            "HOROVOD_RANK=2 HOROVOD_SIZE=4",
+            "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4",
+            "MV2_COMM_WORLD_RANK=2 MV2_COMM_WORLD_SIZE=4",
+            "PMI_RANK=2 PMI_SIZE=4",
+            "JSM_NAMESPACE_RANK=2 JSM_NAMESPACE_SIZE=4",
+            "FLUX_TASK_RANK=2 FLUX_JOB_SIZE=4",
+            "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4",
+            "TPU_WORKER_ID=2 TPU_WORKER_HOSTNAMES=a,b,c,d",
+            "TPU_WORKER_ID=0 TPU_WORKER_HOSTNAMES=a,b MEGASCALE_SLICE_ID=1 MEGASCALE_NUM_SLICES=2",
+            r#"SM_CURRENT_HOST=c SM_HOSTS=["a","b","c","d"]"#,
+            r#"TF_CONFIG={"cluster":{"chief":["a"],"worker":["b","c","d"],"ps":["e"]},"task":{"type":"worker","index":1}}"#,
+            r#"CLUSTER_SPEC={"cluster":{"workerpool0":["a"],"workerpool1":["b","c","d"]},"task":{"type":"workerpool1","index":1}}"#,
+            "AWS_BATCH_JOB_NODE_INDEX=2 AWS_BATCH_JOB_NUM_NODES=4",
+            "SKYPILOT_NODE_RANK=2 SKYPILOT_NUM_NODES=4",
+            "CLOUD_RUN_TASK_INDEX=2 CLOUD_RUN_TASK_COUNT=4",
+            "NODE_RANK=2 NNODES=4",
+        ] {
+            let world = world(variables).unwrap();
+            assert_eq!(world, World::new(2, 4), "{variables}");
+            for pair in variables.split_whitespace() {
+                assert!(world.variables().unwrap().contains(pair.split_once('=').unwrap().0));
+            }
+        }
+    }
+
+    #[test]
+    fn the_innermost_of_nested_launchers_wins() {
+        for variables in [
+            "RANK=2 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
+            "RANK=2 WORLD_SIZE=4 LOCAL_RANK=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2",
+            "RANK=2 WORLD_SIZE=4 GROUP_WORLD_SIZE=4 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4",
+            "RANK=2 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2",
+            "RANK=2 WORLD_SIZE=4 LOCAL_RANK=2 LOCAL_WORLD_SIZE=4 PMI_RANK=2 PMI_SIZE=4",
+            "RANK=2 WORLD_SIZE=4 JOB_COMPLETION_INDEX=1",
+            r#"RANK=2 WORLD_SIZE=4 SM_CURRENT_HOST=b SM_HOSTS=["a","b"]"#,
+            "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=2",
+            "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=3",
+            "PMIX_RANK=2 SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4",
+            "PMI_RANK=2 PMI_SIZE=4 SLURM_PROCID=x",
+            "TPU_WORKER_ID=2 TPU_WORKER_HOSTNAMES=a,b,c,d JOB_COMPLETION_INDEX=2",
+        ] {
+            assert_eq!(world(variables).unwrap(), World::new(2, 4), "{variables}");
+        }
+    }
+
+    #[test]
+    fn a_process_that_is_alone_takes_every_row() {
+        for variables in [
+            "",
+            "SLURM_PROCID=0",
+            "LOCAL_RANK=0 NODE_RANK=0",
+            "LOCAL_RANK=-1",
+            "NNODES=2",
+            "TF_CONFIG={}",
+            "TPU_WORKER_ID=0 TPU_WORKER_HOSTNAMES=localhost",
+        ] {
+            assert_eq!(world(variables).unwrap(), World::single(), "{variables}");
+        }
+    }
+
+    #[test]
+    fn too_little_or_a_contradiction_is_refused_by_name() {
+        for variables in [
+            "RANK=1",
+            "WORLD_SIZE=2",
+            "RANK=2 WORLD_SIZE=2",
+            "RANK=x WORLD_SIZE=2",
+            "SLURM_PROCID=1",
+            "PMIX_RANK=0",
+            "PALS_RANKID=1",
+            "ALPS_APP_PE=1",
+            "JOB_COMPLETION_INDEX=0",
+            "LOCAL_RANK=1",
+            "LOCAL_RANK=0 LOCAL_WORLD_SIZE=2",
+            "NODE_RANK=1",
+            "TPU_WORKER_ID=1",
+            "TPU_WORKER_HOSTNAMES=a,b",
+            "MEGASCALE_SLICE_ID=1 MEGASCALE_NUM_SLICES=2",
+            r#"SM_HOSTS=["a","b"] SM_CURRENT_HOST=c"#,
+            "TF_CONFIG={",
+            r#"TF_CONFIG={"cluster":{"worker":["a"],"ps":["b"]},"task":{"type":"ps","index":0}}"#,
+            "RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2",
+            "RANK=0 WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2",
+            "RANK=0 WORLD_SIZE=8 GROUP_WORLD_SIZE=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2",
+            "RANK=0 WORLD_SIZE=1 JOB_COMPLETION_INDEX=1",
+            "PMI_RANK=0 PMI_SIZE=2 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4",
+            "PMIX_RANK=3 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
+            "LOCAL_RANK=1 SKYPILOT_NODE_RANK=0 SKYPILOT_NUM_NODES=2",
+        ] {
+            let error = world(variables).expect_err(variables).to_string();
+            let name = variables.split_once('=').unwrap().0;
+            assert!(error.lines().next().unwrap().contains(name), "{variables}: {error}");
+        }
+    }
+}
