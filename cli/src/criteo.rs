@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use feedline_core::Result;
-use feedline_criteo::{Convert, Prepare, Split};
+use feedline_criteo::{Convert, Prepare, Split, sort_days};
 
 use crate::terminal;
 
@@ -47,7 +47,7 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Job {
-    /// The days, in order. The last is halved into test and val, and the others are train
+    /// The days, in order; day_* is taken by number. The last is halved into test and val, and the others are train
     #[arg(required = true, value_name = "DAY")]
     days: Vec<PathBuf>,
     /// The folder to write to
@@ -80,8 +80,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         terminal::note(format_args!("an earlier run had finished {resumed} of the {days} days"));
     }
     let [train, test, val] = [Split::Train, Split::Test, Split::Val].map(|it| written.rows(it));
-    // The last day is named because `day_*` makes it day_9.
-    let last = job.days[job.days.len() - 1].display();
+    let mut names: Vec<String> = job.days.iter().map(|day| day.display().to_string()).collect();
+    sort_days(&mut names, String::clone);
+    let last = &names[names.len() - 1];
     terminal::print(format_args!(
         "{}: {train} train rows, and {test} test and {val} val rows from {last}",
         job.out.display()

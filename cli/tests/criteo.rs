@@ -1,5 +1,7 @@
 //! `feedline criteo`, and `run` on Criteo files.
 
+mod common;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -131,4 +133,23 @@ fn locate_finds_the_row_that_run_prints() {
     let found = json(&finish(command(folder.path(), &locate), 0).0);
     let [step, row] = ["step", "row"].map(|field| found[field].as_u64().unwrap() as usize);
     assert_eq!(json(steps.lines().nth(step).unwrap())["keys"][row], "test_data.bin/3");
+}
+
+#[test]
+fn days_in_a_shells_order_are_prepared_and_converted_by_number() {
+    for (command, end) in [("prepare", ""), ("convert", "_reordered.npz")] {
+        let folder = tempfile::tempdir().unwrap();
+        for (from, to) in [(0, 1), (1, 9), (2, 10)] {
+            let copy = folder.path().join(format!("day_{to}{end}"));
+            fs::copy(data().join(format!("day_{from}{end}")), copy).unwrap();
+        }
+        let [sorted, by_number] = [("a", [1, 10, 9]), ("b", [1, 9, 10])].map(|(out, days)| {
+            let days = days.map(|day| format!("day_{day}{end}")).join(" ");
+            let said = common::output(&folder, &format!("criteo {command} {days} --out {out}"));
+            assert!(said.contains("from day_10"), "{said}");
+            let read = |split| fs::read(folder.path().join(format!("{out}/{split}_data.bin")));
+            ["train", "test", "val"].map(|split| read(split).unwrap())
+        });
+        assert!(sorted == by_number);
+    }
 }

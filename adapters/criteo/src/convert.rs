@@ -8,6 +8,7 @@ use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
 
 use crate::day::Day;
+use crate::days::sort_days;
 use crate::layout::Split;
 use crate::output::{Progress, Staging, Written, or_cores, with_cure};
 
@@ -30,13 +31,12 @@ pub struct Convert {
 }
 
 impl Convert {
-    /// Converts these days, in this order.
+    /// Converts these days, in this order. Names that were sorted as text, as by `day_*`, are
+    /// taken in the order of their numbers.
     pub fn new<P: AsRef<Path>>(days: impl AsRef<[P]>) -> Self {
-        Self {
-            days: days.as_ref().iter().map(|day| day.as_ref().to_owned()).collect(),
-            threads: 0,
-            progress: Progress::default(),
-        }
+        let mut days: Vec<PathBuf> = days.as_ref().iter().map(|day| day.as_ref().into()).collect();
+        sort_days(&mut days, |day| day.display().to_string());
+        Self { days, threads: 0, progress: Progress::default() }
     }
 
     /// How many days are converted at once. The default, 0, is one for each core.

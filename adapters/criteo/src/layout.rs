@@ -25,15 +25,25 @@ pub enum Split {
     /// Every row.
     #[default]
     Train,
-    /// The first half, rounded up.
+    /// The first half, rounded up. In torchrec's files it is the rest.
     Test,
-    /// The rest.
+    /// The rest. In torchrec's files it is the first half, rounded up.
     Val,
 }
 
 impl Split {
     pub(crate) const ALL: [Self; 3] = [Self::Train, Self::Test, Self::Val];
 
+    /// The rows of a day of torchrec's, which has the halves the other way round from DLRM.
+    pub(crate) fn of_torchrec(self, rows: u64) -> Range<u64> {
+        match self {
+            Self::Train => self.of(rows),
+            Self::Test => Self::Val.of(rows),
+            Self::Val => Self::Test.of(rows),
+        }
+    }
+
+    /// The rows of a day of DLRM's.
     pub(crate) fn of(self, rows: u64) -> Range<u64> {
         match self {
             Self::Train => 0..rows,

@@ -31,6 +31,7 @@ mod batch;
 mod convert;
 mod counts;
 mod day;
+mod days;
 #[doc(hidden)]
 pub mod fuzzing;
 mod kernel;
@@ -50,6 +51,7 @@ mod stored;
 pub use batch::Row;
 pub use convert::Convert;
 pub use counts::{category_counts, day_rows};
+pub use days::sort_days;
 pub use layout::{CATEGORIES, DENSE, Split};
 pub use open::{CriteoBuilder, is_criteo};
 pub use output::Written;

@@ -1,6 +1,8 @@
 //! Opens a list of Criteo files as one source.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Fingerprint, Result, Shuffle};
@@ -8,6 +10,7 @@ use feedline_loader::Info;
 use feedline_remote::{Location, redact};
 
 use crate::day::Day;
+use crate::days::{is_day, sort_days};
 use crate::kernel::Transform;
 use crate::layout::{ROW_BYTES, Split};
 use crate::math::Modulus;
@@ -61,6 +64,14 @@ impl Form {
     }
 }
 
+/// What a source's [`Info`] takes from one file.
+#[derive(Clone)]
+struct Extent {
+    name: String,
+    contents: Fingerprint,
+    rows: Range<u64>,
+}
+
 /// The settings of a [`Criteo`] source.
 #[derive(Clone)]
 #[must_use]
@@ -88,7 +99,8 @@ impl Criteo {
 
     /// Begins to open these files, in this order. They are all `.bin` files, all DLRM's `.npz` days,
     /// or all torchrec's `.npy` files, of which any of a day's three stands for the day. A name may be
-    /// a glob or a brace pattern, and a `.bin` file's may be a URL.
+    /// a glob or a brace pattern, and a `.bin` file's may be a URL. Days that were sorted as text,
+    /// as by `day_*`, are read in the order of their numbers.
     pub fn builder<P: AsRef<Path>>(paths: impl AsRef<[P]>) -> CriteoBuilder {
         let paths = paths.as_ref().iter().map(|path| path.as_ref().to_owned()).collect();
         CriteoBuilder { paths, split: None, max_ind_range: 0, narrow: false }
@@ -122,11 +134,17 @@ impl CriteoBuilder {
         let (form, modulus) = (Form::of_all(&paths)?, Modulus::new(self.max_ind_range)?);
         let paths = if form == Form::Torchrec { torchrec_days(&paths)? } else { paths };
         let folder = Location::common_folder(&paths)?;
-        let mut hash = Fingerprint::new().word(form as u64).word(self.max_ind_range);
+        // Each file's place among those given, in the order of reading.
+        let mut order: Vec<usize> = (0..paths.len()).collect();
+        if paths.iter().all(|path| is_day(&path.file_name())) {
+            sort_days(&mut order, |&at| paths[at].to_string());
+        }
         let (mut parts, mut samples) = (Vec::new(), 0u64);
         let (mut days, mut stored) = (Vec::new(), Vec::new());
-        for path in &paths {
-            let (rows, contents) = if form == Form::Days {
+        let (mut extents, mut released) = (Vec::new(), BTreeMap::new());
+        for &at in &order {
+            let path = &paths[at];
+            let (all, contents) = if form == Form::Days {
                 let day = days.push_mut(Day::open(local(path)?)?);
                 (day.rows(), day.fingerprint())
             } else {
@@ -136,29 +154,48 @@ impl CriteoBuilder {
                 });
                 (file.rows(), file.probe()?)
             };
-            let rows = self.split_of(path)?.of(rows);
-            hash = hash.word(contents.finish()).word(rows.start).word(rows.end);
+            let (split, name) = (self.split_of(path)?, path.name_in(folder.as_ref())?);
+            let rows = if form == Form::Torchrec { split.of_torchrec(all) } else { split.of(all) };
+            let extent = Extent { name: name.clone(), contents, rows: rows.clone() };
+            released.insert(at, Extent { rows: split.of(all), ..extent.clone() });
+            extents.push(extent);
             let first = samples;
             samples = samples.saturating_add(rows.end - rows.start);
-            let name = path.name_in(folder.as_ref())?;
             parts.push(Part { location: path.clone(), name, first, rows });
         }
         if samples == 0 {
             return Err(Error::new("has no rows to read").context(&paths[0]));
         }
 
-        let bytes = samples.saturating_mul(ROW_BYTES);
-        let fits = stored.iter_mut().fold(true, |fits, file| file.map(bytes) & fits);
-        let sizes = parts.iter().map(|part| (part.name.clone(), part.rows.end - part.rows.start));
-        let info = Info::new(samples, hash).with_bytes(bytes).with_parts(sizes).columnar();
         let remote = paths.iter().any(|path| matches!(path, Location::Url(_)));
-        let info = if remote { info.remote() } else { info };
-        let (info, files) = match form {
-            Form::Days => (info.sequential().with_shuffle(Shuffle::None), Files::Days(days)),
-            _ => (info, Files::Stored(stored)),
-        };
+        let mut info = self.info(form, remote, &extents);
+        let swapped = form == Form::Torchrec && self.split.is_some_and(|it| it != Split::Train);
+        let faults = [
+            (!order.is_sorted(), "days were read in the order of their names as text"),
+            (swapped, "torchrec's val and test were swapped"),
+        ];
+        let faults: Vec<&str> = faults.iter().filter(|it| it.0).map(|it| it.1).collect();
+        if !faults.is_empty() {
+            let then = self.info(form, remote, &released.into_values().collect::<Vec<_>>());
+            info = info.misread_as(then, faults.join(", and "));
+        }
+        let fits = stored.iter_mut().fold(true, |fits, file| file.map(info.bytes()) & fits);
+        let files = if form == Form::Days { Files::Days(days) } else { Files::Stored(stored) };
         let transform = Transform { logarithm: form != Form::Torchrec, modulus };
         Ok(Criteo { info, parts, files, fits, remote, transform, narrow: self.narrow })
+    }
+
+    fn info(&self, form: Form, remote: bool, files: &[Extent]) -> Info {
+        let mut hash = Fingerprint::new().word(form as u64).word(self.max_ind_range);
+        for Extent { contents, rows, .. } in files {
+            hash = hash.word(contents.finish()).word(rows.start).word(rows.end);
+        }
+        let sizes = files.iter().map(|file| (file.name.clone(), file.rows.end - file.rows.start));
+        let samples = sizes.clone().map(|(_, rows)| rows).fold(0, u64::saturating_add);
+        let info = Info::new(samples, hash).with_bytes(samples.saturating_mul(ROW_BYTES));
+        let info = info.with_parts(sizes).columnar();
+        let info = if remote { info.remote() } else { info };
+        if form == Form::Days { info.sequential().with_shuffle(Shuffle::None) } else { info }
     }
 
     fn split_of(&self, path: &Location) -> Result<Split> {

@@ -91,7 +91,9 @@ fn splits_halve_each_day_and_batches_cross_days() {
     let val = (1101..2201).chain(2204..2206).collect::<Vec<_>>();
     for paths in forms(folder.path(), &[2201, 2202, 2202, 2206]) {
         let train = (0..2206).collect();
-        for (split, wanted) in [(Split::Train, &train), (Split::Test, &test), (Split::Val, &val)] {
+        let is_torchrec = paths[0].extension().unwrap() == "npy";
+        let (test, val) = if is_torchrec { (&val, &test) } else { (&test, &val) };
+        for (split, wanted) in [(Split::Train, &train), (Split::Test, test), (Split::Val, val)] {
             let source = Criteo::builder(&paths).split(split).open().unwrap();
             assert_eq!(source.rows(), wanted.len() as u64);
             assert_eq!(&numbers(&in_order(source, 700).unwrap()), wanted, "{split} of {paths:?}");
@@ -314,4 +316,33 @@ fn a_mix_cannot_hold_both_types_of_category() {
     );
     let batches = mix.open().unwrap().batch_arrays(4).lanes(1).steps(1);
     assert_refused(all(batches, World::single()), &["i32_categories"]);
+}
+
+#[test]
+fn torchrecs_val_is_the_first_half_rounded_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let [_, _, day] = forms(folder.path(), &[5]);
+    let open = |split| Criteo::builder(&day).split(split).open().unwrap();
+    assert!(open(Split::Train).info().misread().is_none());
+    for (split, wanted, released) in [(Split::Val, &[0, 1, 2][..], 2), (Split::Test, &[3, 4], 3)] {
+        assert_eq!(numbers(&in_order(open(split), 2).unwrap()), wanted);
+        let info = open(split).info();
+        let (then, fault) = info.misread().unwrap();
+        assert_eq!((then.samples(), then.bytes()), (released, 160 * released));
+        assert!(fault.contains("swapped"));
+    }
+}
+
+#[test]
+fn a_glob_of_days_is_read_in_the_order_of_their_numbers() {
+    let folder = tempfile::tempdir().unwrap();
+    let lists = forms(folder.path(), &(1..=12).collect::<Vec<_>>());
+    for (list, end) in lists.iter().zip(["bin", "npz", "npy"]) {
+        let source = Criteo::open([folder.path().join(format!("day_*.{end}"))]).unwrap();
+        let info = source.info();
+        assert_eq!(numbers(&in_order(source, 5).unwrap()), (0..12).collect::<Vec<_>>());
+        let then = info.misread().unwrap().0;
+        assert!(then.parts().is_sorted() && then.samples() == 12);
+        assert!(Criteo::open(list).unwrap().info().misread().is_none());
+    }
 }

@@ -19,6 +19,7 @@ use self::dictionary::Dictionary;
 use self::lines::Lines;
 use self::pass::Pass;
 use crate::counts;
+use crate::days::sort_days;
 use crate::layout::{CATEGORIES, ROW_BYTES, Split};
 use crate::math::Modulus;
 use crate::output::{Progress, Staging, Written, or_cores, with_cure};
@@ -67,9 +68,11 @@ struct Day<'a> {
 }
 
 impl Prepare {
-    /// Prepares these days, in this order.
+    /// Prepares these days, in this order. Names that were sorted as text, as by `day_*`, are
+    /// taken in the order of their numbers.
     pub fn new<P: AsRef<Path>>(days: impl AsRef<[P]>) -> Self {
-        let files = days.as_ref().iter().map(|day| day.as_ref().to_owned()).collect();
+        let mut files: Vec<PathBuf> = days.as_ref().iter().map(|day| day.as_ref().into()).collect();
+        sort_days(&mut files, |day| day.display().to_string());
         Self {
             files,
             max_ind_range: 0,
