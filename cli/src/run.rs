@@ -66,7 +66,7 @@ struct Output {
     /// Print a JSON line a step, with the keys and their checksums
     #[arg(long)]
     print: bool,
-    /// Write each batch's decoded arrays to DIR/step-000007.npz
+    /// Write each batch's decoded arrays to DIR/step-000007.npz, or step-000007.rank-1.npz
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     /// Checkpoint in DIR at the end, and on SIGTERM or SIGINT
@@ -144,7 +144,8 @@ pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -
     }
     let mut description = batches.describe(world.clone())?;
     if let Some(folder) = &length.resume {
-        let state = Checkpoints::new(folder).up_to(length.from_step.unwrap_or(u64::MAX))?;
+        let last = length.from_step.unwrap_or(u64::MAX);
+        let state = Checkpoints::new(folder).up_to_for(last, &batches, &world)?;
         terminal::note(format_args!("resuming at step {}", state.step()));
         let step = length.from_step.unwrap_or(state.step());
         batches = batches.resume_at(state, step);
@@ -170,11 +171,13 @@ pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -
         run = run.log(folder, output.log_format.unwrap_or_default());
     }
     if let Some(folder) = output.save {
-        let checkpoints = output
-            .keep
-            .map(NonZeroUsize::get)
-            .into_iter()
-            .fold(Checkpoints::new(folder), Checkpoints::keep);
+        let mut checkpoints = Checkpoints::new(folder);
+        if let Some(keep) = output.keep {
+            checkpoints = checkpoints.keep(keep.get());
+        }
+        if length.resume.is_some() && length.from_step == Some(0) {
+            checkpoints = checkpoints.rollback_to_zero();
+        }
         run = output.save_every.into_iter().fold(run.save(checkpoints), Run::save_every);
     }
     let summary = run.finish();

@@ -84,10 +84,6 @@ fn a_closed_pipe_ends_it_quietly() {
 fn bad_usage_and_bad_input_exit_2_and_name_the_cause() {
     let folder = tempdir().unwrap();
     output(&folder, "run DIGITS --batch 8 --steps 1 --save state");
-    for rank in 0..2 {
-        let flags = format!("--seed {rank} --rank {rank} --ranks 2");
-        output(&folder, &format!("run DIGITS --batch 8 --steps 1 --save split {flags}"));
-    }
     for (line, words) in [
         ("run DIGITS", "batch"),
         ("run absent.tar --batch 8", "absent.tar"),
@@ -96,7 +92,6 @@ fn bad_usage_and_bad_input_exit_2_and_name_the_cause() {
             "no complete checkpoint\n  there is no such folder",
         ),
         ("run DIGITS --batch 8 --resume state --from-step 0", "its first is at step 1"),
-        ("run DIGITS --batch 8 --resume split", "ranks disagree: one has seed"),
         ("run DIGITS --batch 8 --from-step 100 --steps 10", "counted from 0"),
         ("order --samples 9 --batch 3 --from-step 100 --steps 10", "counted from 0"),
         ("run DIGITS/** --batch 8", "cannot end in **"),

@@ -9,8 +9,8 @@ use crate::{Barrier, Monitor, Profiles, RunInfo, Terminal, Writer};
 
 /// The settings of a [`Monitor`].
 ///
-/// By default it is rank 0 of 1, reports progress to standard error once a minute, and takes no
-/// profiles.
+/// By default it has the launcher's rank, so that ranks write files of their own. It reports
+/// progress to standard error once a minute, and takes no profiles.
 #[must_use]
 pub struct Builder {
     pub(crate) run: RunInfo,
@@ -24,8 +24,15 @@ pub struct Builder {
 
 impl Builder {
     pub(crate) fn new() -> Self {
+        // A loader reports variables that make no sense. Here they only name files.
+        let world = World::from_env().unwrap_or(World::single());
         Self {
-            run: RunInfo { rank: 0, ranks: 1, first_step: None, total_steps: None },
+            run: RunInfo {
+                rank: world.rank(),
+                ranks: world.ranks(),
+                first_step: None,
+                total_steps: None,
+            },
             progress: Schedule::new().every(Duration::from_secs(60)),
             terminal: Some(Terminal::stderr()),
             writers: Vec::new(),

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use feedline_core::{Error, Result, State};
-use feedline_loader::{Arrays, Batch, Batches, Checkpoints, Description, Stats, World, file, warn};
+use feedline_loader::{Arrays, Batch, Batches, Checkpoints, Description, Stats, World, file};
 use feedline_logs::{Format, Recorder};
 use feedline_monitor::{Diagnosis, Input, Monitor};
 
@@ -51,7 +51,8 @@ impl<'a> Run<'a> {
         Self { batches: self.batches.keys(), print: Some(Box::new(out)), ..self }
     }
 
-    /// Writes each batch's arrays to `folder`, as `step-000007.npz`.
+    /// Writes each batch's arrays to `folder`, as `step-000007.npz`, or on several ranks as
+    /// `step-000007.rank-1.npz`.
     pub fn dump(self, folder: impl Into<PathBuf>) -> Self {
         Self { dump: Some(folder.into()), ..self }
     }
@@ -81,7 +82,7 @@ impl<'a> Run<'a> {
     pub fn finish(mut self) -> Result<Summary> {
         let mut loader = self.batches.start(self.world.clone())?;
         let (run, probe) = (loader.describe(), loader.probe());
-        let mut log = self.prepare(&run)?;
+        let mut log = self.prepare(&run, &loader.state())?;
         self.monitor.iter_mut().for_each(|monitor| monitor.watch(probe.clone()));
         let (mut line, mut saved) = (Vec::new(), None);
         let checkpoints = self.save;
@@ -108,7 +109,7 @@ impl<'a> Run<'a> {
                 }
             }
             if let Some(folder) = &self.dump {
-                batch.write_npz(folder.join(format!("step-{:06}.npz", batch.step())))?;
+                batch.write_npz(folder.join(dump_name(batch.step(), &self.world)))?;
             }
             log.iter_mut()
                 .try_for_each(|log| log.record(batch.step(), batch.ids(), batch.keys()))?;
@@ -126,22 +127,24 @@ impl<'a> Run<'a> {
         Ok(Summary { stats, diagnosis, run, step: last.step() })
     }
 
-    /// Makes the outputs' folders, so that a wrong path shows now and not at the end.
-    fn prepare(&self, run: &Description) -> Result<Option<Recorder>> {
+    /// Makes the outputs' folders, so that a wrong path, or a rank with other data, shows now
+    /// and not at the end.
+    fn prepare(&self, run: &Description, state: &State) -> Result<Option<Recorder>> {
         let checkpoints = self.save.as_ref();
         for folder in self.dump.as_deref().into_iter().chain(checkpoints.map(Checkpoints::folder)) {
             file::create_folder(folder)?;
         }
-        if let Some(checkpoints) = checkpoints
-            && checkpoints.steps()?.last().is_some_and(|&step| step > run.start)
-            && let Some(state) = checkpoints.latest()?.filter(|state| state.step() > run.start)
-        {
-            let (folder, step) = (checkpoints.folder().display(), state.step());
-            warn(format_args!(
-                "{folder} already has a checkpoint at step {step}, which a resume takes until this run passes it"
-            ));
+        if let Some(checkpoints) = checkpoints {
+            checkpoints.start(state)?;
         }
         self.log.as_ref().map(|(folder, format)| crate::recorder(folder, run, *format)).transpose()
+    }
+}
+
+fn dump_name(step: u64, world: &World) -> String {
+    match world.ranks() {
+        1 => format!("step-{step:06}.npz"),
+        _ => format!("step-{step:06}.rank-{}.npz", world.rank()),
     }
 }
 
