@@ -41,6 +41,8 @@ pub struct Feed<O> {
     device: Option<Device>,
     steps_per_epoch: Option<u64>,
     cursor: Arc<Mutex<Cursor<O>>>,
+    /// The step of the snapshot that was last restored, and those of all taken since.
+    pub(crate) lineage: Arc<Mutex<Option<Vec<u64>>>>,
 }
 
 /// Where a [`Feed`] is: what it has delivered, never what it has prefetched.
@@ -82,6 +84,7 @@ impl<O: Send + 'static> Feed<O> {
             device: None,
             steps_per_epoch: None,
             cursor: Arc::default(),
+            lineage: Arc::default(),
         }
     }
 
@@ -172,7 +175,7 @@ impl<O: Send + 'static> Feed<O> {
         self.run.as_ref().map_err(Error::new)
     }
 
-    fn checked_world(&self) -> Result<World> {
+    pub(crate) fn checked_world(&self) -> Result<World> {
         Ok(self.run()?.world.clone())
     }
 
@@ -223,6 +226,7 @@ impl<O: Send + 'static> Feed<O> {
             run: self.run.clone(),
             device: self.device.clone(),
             cursor: Arc::clone(&self.cursor),
+            lineage: Arc::clone(&self.lineage),
             ..*self
         }
     }

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Result, State};
 use feedline_loader::{file, warn};
 
-use super::Snapshot;
+use super::{Snapshot, format};
 
 const KEEP: usize = 3;
 
@@ -32,24 +32,66 @@ impl Snapshots {
     }
 
     /// Writes a snapshot, prunes those older than the ones to keep, and returns its path.
+    ///
+    /// After a rollback, it abandons the snapshots that came after the one restored. A folder that
+    /// holds another run's is refused.
     pub fn save(&self, snapshot: &Snapshot) -> Result<PathBuf> {
+        let (step, path) = (snapshot.step(), self.path(snapshot.step()));
+        let mut steps = self.steps_of_run(snapshot)?;
         file::create_folder(&self.folder)?;
-        let path = self.path(snapshot.step());
         file::write(&path, |out| snapshot.write(out))?;
-        let steps = self.steps()?;
-        if let Some(later) = steps.last().filter(|&&last| last > snapshot.step()) {
+        if let Some(lineage) = &snapshot.lineage {
+            // The newest goes last, so that a kill on the way never makes an older one the latest.
+            for old in steps.extract_if(.., |at| *at > lineage[0] && !lineage.contains(at)) {
+                let old = self.path(old);
+                fs::rename(&old, old.with_extension("snapshot.abandoned"))
+                    .map_err(|error| Error::at(old.display(), error))?;
+            }
+        }
+        if let Some(later) = steps.last().filter(|&&last| last > step) {
             let folder = self.folder.display();
             warn(format_args!(
                 "{folder} already has a snapshot at step {later}, which a resume takes until this run passes it"
             ));
         }
-        let steps = steps.into_iter().rev().filter(|&step| step <= snapshot.step());
-        for old in steps.skip(self.keep).map(|step| self.path(step)) {
+        let older = steps.into_iter().rev().filter(|&at| at < step);
+        for old in older.skip(self.keep - 1).map(|step| self.path(step)) {
             if let Err(error) = fs::remove_file(&old) {
                 warn(format_args!("{} could not be pruned: {error}", old.display()));
             }
         }
         Ok(path)
+    }
+
+    /// The steps of the snapshots with the data and settings of `snapshot`. It fails if saving that
+    /// would hide or overwrite another run's, or another rank's.
+    fn steps_of_run(&self, snapshot: &Snapshot) -> Result<Vec<u64>> {
+        let own = snapshot.position().state();
+        let refuse = |step: u64, whose: String| {
+            Err(Error::new(format!("{} is of {whose}", self.path(step).display()))
+                .cure("give each run, and each of its processes, a folder of its own"))
+        };
+        let another_run =
+            |other: &State| format!("another run, with {}", other.differences(own).join("; "));
+        let (mut steps, mut foreign) = (Vec::new(), None);
+        for step in self.steps()? {
+            let file = file::open(&self.path(step)).ok();
+            let Some(other) = file.and_then(|(file, _)| format::read_state(file)) else { continue };
+            let is_own =
+                other.fingerprint() == own.fingerprint() && other.differences(own).is_empty();
+            match (is_own, step == snapshot.step()) {
+                (false, true) => return refuse(step, another_run(&other)),
+                (false, false) => foreign = Some((step, other)),
+                (true, true) if !share_rows(&other, own) => {
+                    return refuse(step, "another rank".into());
+                }
+                (true, _) => steps.push(step),
+            }
+        }
+        match foreign {
+            Some((step, other)) if steps.is_empty() => refuse(step, another_run(&other)),
+            _ => Ok(steps),
+        }
     }
 
     /// The newest sound snapshot, or nothing if the folder has none at all. A damaged one is named
@@ -80,7 +122,10 @@ impl Snapshots {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             names => names.map_err(|error| Error::at(self.folder.display(), error))?,
         };
-        let step = |name: &str| name.strip_prefix("step-")?.strip_suffix(".snapshot")?.parse().ok();
+        let step = |name: &str| {
+            let step = name.strip_prefix("step-")?.strip_suffix(".snapshot")?.parse().ok()?;
+            self.path(step).ends_with(name).then_some(step)
+        };
         let mut steps: Vec<u64> = names.iter().filter_map(|name| step(name.to_str()?)).collect();
         steps.sort_unstable();
         Ok(steps)
@@ -97,4 +142,8 @@ impl Snapshots {
         let snapshot = Snapshot::read(&bytes).map_err(|error| error.context(path.display()))?;
         Ok(snapshot.map_err(|why| Error::new(format!("{} is damaged: {why}", path.display()))))
     }
+}
+
+fn share_rows(a: &State, b: &State) -> bool {
+    a.rows().iter().any(|a| b.rows().iter().any(|b| a.start < b.end && b.start < a.end))
 }

@@ -1,6 +1,6 @@
 //! The bytes of a snapshot. docs/burn.md specifies them.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use burn::tensor::Bytes;
 use feedline_core::{Error, Result, State};
@@ -31,8 +31,25 @@ impl Snapshot {
             records.map(|record| Bytes::from_bytes_vec(record.to_vec()).shared());
         let position = Position { step, state: State::from_bytes(state)? };
         let monitor = serde_json::from_slice(monitor).map_err(Error::other)?;
-        Ok(Ok(Self { position, model, optimizer, scheduler, monitor, extra: extra.into() }))
+        Ok(Ok(Self {
+            position,
+            model,
+            optimizer,
+            scheduler,
+            monitor,
+            extra: extra.into(),
+            lineage: None,
+        }))
     }
+}
+
+/// The loader's state in a snapshot, without reading the rest. It has a checksum of its own.
+pub(super) fn read_state(mut file: impl Read) -> Option<State> {
+    let (mut head, mut state) = ([0; MAGIC.len() + 1 + 8 * (1 + PARTS)], Vec::new());
+    file.read_exact(&mut head).ok()?;
+    let words = head.strip_prefix(MAGIC)?.strip_prefix(&[VERSION])?;
+    file.take(u64::from_le_bytes(words.as_chunks().0[1])).read_to_end(&mut state).ok()?;
+    State::from_bytes(&state).ok()
 }
 
 fn write(out: &mut dyn Write, step: u64, parts: [&[u8]; PARTS]) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod folder;
 mod format;
+mod kind;
 
 use std::fmt;
 
@@ -16,6 +17,7 @@ use feedline_core::{Error, Result};
 use feedline_monitor::MonitorState;
 
 pub use self::folder::Snapshots;
+use self::kind::{OptimizerFields, check_scheduler};
 use crate::{Feed, Position};
 
 /// All that a run needs to go on from a step, on the host. [`Snapshots`] keeps it in one file.
@@ -29,6 +31,9 @@ pub struct Snapshot {
     scheduler: Bytes,
     monitor: Option<MonitorState>,
     extra: Vec<u8>,
+    /// If its job resumed: the step that it resumed, and those of the snapshots that it has taken.
+    /// It is not stored.
+    lineage: Option<Vec<u64>>,
 }
 
 pub(crate) type Records = (ModuleRecord, OptimizerRecord, LrSchedulerRecord);
@@ -43,10 +48,14 @@ impl Snapshot {
     ) -> Result<Self> {
         settle(model);
         let records = (model.clone().into_record(), optimizer.to_record(), scheduler.to_record());
-        Self::of_records(records, feed.position()?)
+        Self::of_records(records, feed)
     }
 
-    pub(crate) fn of_records(records: Records, position: Position) -> Result<Self> {
+    pub(crate) fn of_records<O: Send + 'static>(records: Records, feed: &Feed<O>) -> Result<Self> {
+        let (position, mut lineage) = (feed.position()?, feed.lineage.lock());
+        if let Some(steps) = &mut *lineage {
+            steps.push(position.step());
+        }
         Ok(Self {
             position,
             model: records.0.into_bytes().map_err(part("the model"))?.shared(),
@@ -54,6 +63,7 @@ impl Snapshot {
             scheduler: records.2.into_bytes().map_err(part("the scheduler"))?.shared(),
             monitor: None,
             extra: Vec::new(),
+            lineage: lineage.clone(),
         })
     }
 
@@ -94,7 +104,7 @@ impl Snapshot {
         ModuleRecord::from_bytes(self.model.clone()).map_err(part("the model"))
     }
 
-    /// Puts all four back as they were. If the model or the feed does not fit, none is changed.
+    /// Puts all four back as they were. If one of them does not fit, none is changed.
     pub fn restore<M: Module, O: Send + 'static>(
         &self,
         model: &mut M,
@@ -102,7 +112,12 @@ impl Snapshot {
         scheduler: &mut ModuleLrScheduler,
         feed: &Feed<O>,
     ) -> Result<()> {
-        let records = self.resume(model, feed)?;
+        let trial = |saved: &OptimizerFields| {
+            let mut fresh = optimizer.clone().load_record(OptimizerRecord::default());
+            fresh.step(0.0, model.clone(), saved.trial_gradients(model));
+            Ok((fresh.to_record(), scheduler.to_record()))
+        };
+        let records = self.resume(model, feed, trial)?;
         *model = model.clone().try_load_record(records.0).map_err(part("the model"))?;
         *optimizer = optimizer.clone().load_record(records.1);
         *scheduler = scheduler.clone().load_record(records.2);
@@ -113,16 +128,29 @@ impl Snapshot {
         &self,
         learner: &mut Learner<M>,
         feed: &Feed<O>,
+        records_of: impl Fn(&Learner<M>) -> Result<Records>,
     ) -> Result<()> {
-        let (model, optimizer, scheduler) = self.resume(&learner.model(), feed)?;
+        let trial = |saved: &OptimizerFields| {
+            let mut fresh = learner.clone();
+            fresh.load_optim(OptimizerRecord::default());
+            fresh.optimizer_step(saved.trial_gradients(&fresh.model()));
+            records_of(&fresh).map(|(_, optimizer, scheduler)| (optimizer, scheduler))
+        };
+        let (model, optimizer, scheduler) = self.resume(&learner.model(), feed, trial)?;
         learner.load_model(model);
         learner.load_optim(optimizer);
         learner.load_scheduler(scheduler);
         Ok(())
     }
 
-    /// Does all that can fail, the feed's seek last.
-    fn resume<O: Send + 'static>(&self, model: &impl Module, feed: &Feed<O>) -> Result<Records> {
+    /// Does all that can fail, the feed's seek last. `trial` gives the records of the scheduler,
+    /// and of a copy of the optimizer that has taken one step.
+    fn resume<O: Send + 'static>(
+        &self,
+        model: &impl Module,
+        feed: &Feed<O>,
+        trial: impl Fn(&OptimizerFields) -> Result<(OptimizerRecord, LrSchedulerRecord)>,
+    ) -> Result<Records> {
         let attempt = || {
             let records = (
                 self.model()?,
@@ -133,7 +161,13 @@ impl Snapshot {
             );
             // On a copy, since a clone would share the running statistics that this overwrites.
             settle(model).try_load_record(records.0.clone()).map_err(part("the model"))?;
+            let saved = OptimizerFields::of(self.optimizer.clone())?;
+            let (optimizer, scheduler) = trial(&saved)?;
+            saved.check(optimizer.into_bytes().map_err(part("the optimizer"))?)?;
+            let scheduler = scheduler.into_bytes().map_err(part("the scheduler"))?;
+            check_scheduler(self.scheduler.clone(), scheduler)?;
             feed.resume(self.position.clone())?;
+            *feed.lineage.lock() = Some(vec![self.step()]);
             Ok(records)
         };
         attempt().map_err(|error: Error| error.context(format!("resuming step {}", self.step())))

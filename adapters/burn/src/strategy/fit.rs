@@ -80,7 +80,8 @@ pub(super) fn run<M: LearnerModel>(
     let epochs = feed.epochs().map_err(failure)?;
     let resumed = resume.is_some();
     if let Some(snapshot) = resume {
-        snapshot.restore_learner(learner, &feed).map_err(checkpoint_failure)?;
+        let records = |learner: &Learner<M>| records::of(learner, &parts.event_store);
+        snapshot.restore_learner(learner, &feed, records).map_err(checkpoint_failure)?;
         monitor = snapshot.monitor().into_iter().fold(monitor, Builder::resume);
     } else {
         feed.resume_after(starting_epoch - 1);
@@ -89,6 +90,10 @@ pub(super) fn run<M: LearnerModel>(
     learner.model().visit(&mut Initialise);
 
     let end = epochs.steps_in(parts.num_epochs as u64).min(epochs.end().unwrap_or(u64::MAX));
+    let world = feed.checked_world().map_err(failure)?;
+    if world.ranks() > 1 {
+        monitor = monitor.world(&world);
+    }
     let monitor = monitor.first_step(feed.step()).total_steps(end).barrier(barrier(device));
     let mut monitor = monitor.build().map_err(failure)?;
     let shares = feed.shares(&devices);
@@ -225,7 +230,7 @@ impl<M: LearnerModel> Fit<'_, M> {
         let attempt = || {
             feed.follow(self.shares)?;
             let records = records::of(self.learner, &self.parts.event_store)?;
-            let snapshot = Snapshot::of_records(records, feed.position()?)?;
+            let snapshot = Snapshot::of_records(records, feed)?;
             let path = snapshots.save(&snapshot.with_monitor(self.monitor.state()))?;
             self.monitor.writers().artifact(feed.step(), "snapshot", path.display())
         };

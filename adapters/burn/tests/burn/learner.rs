@@ -236,3 +236,18 @@ fn a_failure_is_the_results_error_and_saves_nothing() {
     let blocked = Snapshots::new(folder.path().join("occupied"));
     fails("occupied", &|feed| Resumable::new(feed).save(blocked.clone(), Schedule::new()));
 }
+
+#[test]
+fn a_learner_with_another_optimizer_is_refused() {
+    let (_turn, folder, device) = (exclusive(), tempdir().unwrap(), &Device::flex());
+    let snapshots = Snapshots::new(folder.path().join("snapshots"));
+    let strategy =
+        |training, train: &_| interrupted(training, Resumable::new(train), 3, Some(&snapshots));
+    trained(folder.path(), strategy);
+    let (train, log) = feed(points(8), device);
+    let model = Model::new(2, &device.clone().autodiff());
+    let learner = Learner::new(model, SgdConfig::new().init(), scheduler());
+    let result = strategy(training(folder.path(), &train, device), &train).launch(learner);
+    assert!(result.error.unwrap().to_string().contains("another optimizer"));
+    assert!(log.lock().unwrap().is_empty());
+}

@@ -3,8 +3,10 @@
 use std::fs;
 use std::sync::Arc;
 
+use burn::lr_scheduler::linear::LinearLrSchedulerConfig;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
-use burn::optim::{AdamConfig, ModuleOptimizer};
+use burn::optim::momentum::MomentumConfig;
+use burn::optim::{AdamConfig, ModuleOptimizer, RmsPropConfig, SgdConfig};
 use burn::prelude::*;
 use burn::train::TrainStep;
 use feedline::Result;
@@ -104,4 +106,54 @@ fn the_newest_sound_snapshot_is_found_and_only_older_ones_are_pruned() {
     // A run that went back to an earlier step must not prune what it has just saved.
     snapshots.save(&taken[0]).unwrap();
     assert_eq!(snapshots.steps().unwrap(), [1, 2, 3]);
+}
+
+#[test]
+fn only_the_same_kind_of_optimizer_and_scheduler_resumes() {
+    let (_turn, device) = (exclusive(), &Device::flex());
+    let optimizers = [
+        AdamConfig::new().init(),
+        AdamConfig::new().with_amsgrad(true).init(),
+        SgdConfig::new().init(),
+        SgdConfig::new().with_momentum(Some(MomentumConfig::new())).init(),
+        RmsPropConfig::new().with_centered(true).init(),
+    ];
+    let with_optimizer =
+        |at: usize| Loop { optimizer: optimizers[at].clone(), ..Loop::new(2, 8, device) };
+    let linear = LinearLrSchedulerConfig::new(0.1, 0.01, 9).init().unwrap();
+    let schedulers = [scheduler(), linear, ModuleLrScheduler::new(0.1)];
+    let with_scheduler =
+        |at: usize| Loop { scheduler: schedulers[at].clone(), ..Loop::new(2, 8, device) };
+
+    let check = |count: usize, make: &dyn Fn(usize) -> Loop, words: &str| {
+        for saved in 0..count {
+            let snapshot = make(saved).train(3);
+            make(saved).restore(&snapshot).unwrap();
+            for mut other in (0..count).filter(|&at| at != saved).map(make) {
+                let before = other.model.verdict();
+                assert_says(other.restore(&snapshot).unwrap_err(), words);
+                assert_eq!((other.feed.step(), other.model.verdict()), (0, before));
+            }
+        }
+    };
+    check(optimizers.len(), &with_optimizer, "another optimizer");
+    check(schedulers.len(), &with_scheduler, "another scheduler");
+}
+
+#[test]
+fn a_rollback_abandons_later_snapshots_and_another_run_touches_none() {
+    let (_turn, folder) = (exclusive(), tempdir().unwrap());
+    let (snapshots, mut run) = (Snapshots::new(folder.path()), Loop::new(2, 8, &Device::flex()));
+    for _ in 0..3 {
+        snapshots.save(&run.train(2)).unwrap();
+    }
+    run.restore(&snapshots.at(2).unwrap()).unwrap();
+    snapshots.save(&run.train(3)).unwrap();
+    assert_eq!(snapshots.steps().unwrap(), [2, 5]);
+    snapshots.save(&run.train(2)).unwrap();
+    assert_eq!(snapshots.steps().unwrap(), [2, 5, 7]);
+
+    let other = Loop::new(2, 4, &Device::flex()).train(8);
+    assert_says(snapshots.save(&other).unwrap_err(), "another run, with batch size 8, not 4");
+    assert_eq!(snapshots.steps().unwrap(), [2, 5, 7]);
 }
