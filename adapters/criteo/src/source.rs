@@ -156,8 +156,15 @@ impl Criteo {
                 let row = samples.contains(&index).then(|| part.row(index))?;
                 chunk.get(row.checked_sub(first)? as usize).copied()
             }));
+            let taken;
+            (taken, indices) = indices.split_at(out.len() - before);
+            // A day's checksum comes at its end, which the test split does not reach by itself.
+            if part.rows.end < days[number].rows() && taken.contains(&(samples.end - 1)) {
+                while stream.advance()? {
+                    still_wanted()?;
+                }
+            }
             days[number].check_unchanged()?;
-            indices = &indices[out.len() - before..];
             *cursor = Some((number, stream));
         }
         Ok(())

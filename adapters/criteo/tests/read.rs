@@ -346,3 +346,16 @@ fn a_glob_of_days_is_read_in_the_order_of_their_numbers() {
         assert!(Criteo::open(list).unwrap().info().misread().is_none());
     }
 }
+
+#[test]
+fn damage_in_the_first_half_of_a_day_is_found_by_the_test_split() {
+    let folder = tempfile::tempdir().unwrap();
+    let day = folder.path().join("day.npz");
+    write_npz(&day, &columns(&numbered(0..9000), "<i4"), false);
+    let mut bytes = fs::read(&day).unwrap();
+    // A count of one of the first rows, just after the labels.
+    bytes[4 * 9000 + 2000] ^= 1;
+    fs::write(&day, bytes).unwrap();
+    let source = Criteo::builder([&day]).split(Split::Test).open().unwrap();
+    assert_refused(in_order(source, 1000), &["day.npz", "checksum"]);
+}
