@@ -1,4 +1,6 @@
-use std::fs::File;
+mod ranks;
+
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -60,6 +62,8 @@ pub struct Recorder {
 
 impl Recorder {
     /// Starts a log in `dir`, which is made if need be. No earlier log is overwritten.
+    ///
+    /// It fails if another rank of the job has started a log there with other data or settings.
     pub fn create(dir: impl AsRef<Path>, run: &Header, format: Format) -> Result<Self> {
         let dir = dir.as_ref();
         let mut buffer = Vec::new();
@@ -85,7 +89,13 @@ impl Recorder {
             attempt += 1;
         };
         let mut recorder = Self { path, file, encoder, buffer };
+        // Writing comes first, so that of two ranks that start at once, at least one sees the other.
         recorder.flush()?;
+        if let Err(error) = ranks::compare(dir, run) {
+            // Left there, it would make the next attempt pass for a rank of a later job.
+            let _ = fs::remove_file(&recorder.path);
+            return Err(error);
+        }
         Ok(recorder)
     }
 
