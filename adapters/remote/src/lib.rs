@@ -24,11 +24,14 @@
 
 #[cfg_attr(not(feature = "client"), path = "client/absent.rs")]
 mod client;
+mod expand;
 mod fetch;
 mod location;
 mod object;
+mod spelling;
 mod url;
 
+pub use expand::{Expanded, Glob};
 pub use fetch::{Fetched, fetch};
 pub use location::Location;
 pub use object::Object;

@@ -6,7 +6,7 @@ use std::path::{self, Component, Path, PathBuf};
 use feedline_core::{Error, Result};
 use feedline_loader::file;
 
-use crate::{Object, Url, client, redact};
+use crate::{Object, Url, client, spelling};
 
 /// Where a file is: on a file system, or in a store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,38 +17,21 @@ pub enum Location {
     Url(Url),
 }
 
-fn url_text(name: &Path) -> Option<&str> {
+pub(crate) fn url_text(name: &Path) -> Option<&str> {
     file::url_scheme(name).and(name.to_str())
 }
 
 impl Location {
-    /// A URL if `name` is written as one, and otherwise a path.
+    /// A URL if `name` is written as one, and otherwise a path. `${VARIABLE}`, `~` and a `file:` URL
+    /// are resolved, but only [`Location::expand`] parts names that are joined by `::`.
     pub fn new(name: impl AsRef<Path>) -> Result<Self> {
-        let name = name.as_ref();
-        url_text(name).map_or(Ok(Self::Path(name.into())), |text| text.parse().map(Self::Url))
-    }
-
-    /// What `name` stands for: a brace pattern's names in their order, with each glob's matches in
-    /// name order. A glob that matches nothing is an error.
-    pub fn expand(name: impl AsRef<Path>) -> Result<Vec<Self>> {
-        let name = name.as_ref();
-        if name.file_name().is_some_and(|last| last == "**") {
-            return Err(Error::new(format!("{}: a glob cannot end in **", Self::new(name)?))
-                .cure("name the folder itself, or end in **/*.tar"));
-        }
-        let Some(pattern) = url_text(name) else {
-            return Ok(file::expand_path(name)?.into_iter().map(Self::Path).collect());
+        let Ok([name]) = <[_; 1]>::try_from(spelling::resolve(name.as_ref())?) else {
+            return Ok(Self::Path(name.as_ref().into()));
         };
-        let texts = file::expand_braces(pattern).map_err(|it| Error::new(redact(&it.to_string())));
-        let mut urls = Vec::new();
-        for text in texts? {
-            let url: Url = text.parse()?;
-            match url.path.find(['*', '?', '[']) {
-                Some(at) => urls.extend(matches(&url, at)?),
-                None => urls.push(url),
-            }
+        match url_text(&name) {
+            Some(text) => text.parse().map(Self::Url),
+            None => Ok(Self::Path(name)),
         }
-        Ok(urls.into_iter().map(Self::Url).collect())
     }
 
     /// The location of `name` within this folder or prefix.
@@ -64,6 +47,18 @@ impl Location {
     /// and otherwise a name in this file's folder. The result has a URL's secrets, so do not show it.
     #[doc(hidden)]
     pub fn beside(&self, name: &Path) -> PathBuf {
+        if let Some(Self::Path(folder)) = self.parent()
+            && folder.join(name).exists()
+        {
+            return folder.join(name);
+        }
+        // The error comes again if the name is opened, which one of weight 0 never is.
+        let Ok(names) = spelling::resolve(name) else { return name.into() };
+        let names: Vec<_> = names.iter().map(|it| self.one_beside(it).into_os_string()).collect();
+        names.join("::".as_ref()).into()
+    }
+
+    fn one_beside(&self, name: &Path) -> PathBuf {
         match self.parent().filter(|_| url_text(name).is_none() && name.is_relative()) {
             Some(Self::Path(folder)) if folder.join(name).exists() => folder.join(name),
             // The name may be a glob, but the folder is none.
@@ -190,45 +185,6 @@ impl Location {
             Self::Url(url) => client::put(url, bytes),
         }
     }
-}
-
-impl Url {
-    /// The objects under this prefix, at any depth and in name order, each with its size.
-    #[doc(hidden)]
-    pub fn list(&self) -> Result<Vec<(Self, u64)>> {
-        if !self.can_list() {
-            return Err(Error::new(format!("{self}: a web server's files cannot be listed"))
-                .cure("name them, as with a brace pattern"));
-        }
-        let mut found = client::list(self)?;
-        found.sort();
-        Ok(found.into_iter().map(|(path, size)| (self.with_path(path), size)).collect())
-    }
-}
-
-/// The objects and prefixes that a glob matches, whose first wildcard is at `wildcard` of its path.
-fn matches(url: &Url, wildcard: usize) -> Result<Vec<Url>> {
-    let pattern = glob::Pattern::new(url.path.trim_end_matches('/'))
-        .map_err(|error| Error::at(url, error))?;
-    let options = glob::MatchOptions {
-        require_literal_leading_dot: true,
-        require_literal_separator: true,
-        case_sensitive: true,
-    };
-    let folder = url.path[..wildcard].rsplit_once('/').map_or("", |(folder, _)| folder);
-    let depth = url.path.trim_end_matches('/').split('/').count();
-    let matched = |(object, _): (Url, u64)| {
-        let parts: Vec<&str> = object.path.split('/').collect();
-        let depth = if url.path.contains("**") { parts.len() } else { depth };
-        let (path, slash) =
-            (parts.get(..depth)?.join("/"), if parts.len() > depth { "/" } else { "" });
-        pattern.matches_with(&path, options).then(|| url.with_path(path + slash))
-    };
-    let mut found: Vec<Url> =
-        url.with_path(folder.into()).list()?.into_iter().filter_map(matched).collect();
-    found.sort_by(|a, b| a.path.trim_end_matches('/').cmp(b.path.trim_end_matches('/')));
-    found.dedup();
-    if found.is_empty() { Err(Error::new(format!("{url} matches no object"))) } else { Ok(found) }
 }
 
 impl fmt::Display for Location {

@@ -26,11 +26,10 @@ fn expand(pattern: &str) -> Option<Vec<String>> {
     };
     let (mut middles, ends) = (Vec::new(), expand(after)?);
     let room = MOST_NAMES / ends.len();
-    match (&parts[..], numbers(parts[0])) {
-        (&[_], Some((first, last, width))) => {
-            (first.abs_diff(last) < room as u64).then_some(())?;
-            let number = |at| if first <= last { first + at } else { first - at };
-            middles.extend((0..=first.abs_diff(last)).map(|at| format!("{:0width$}", number(at))));
+    match (&parts[..], Sequence::parse(parts[0])) {
+        (&[_], Some(sequence)) => {
+            (sequence.steps() < room as u64).then_some(())?;
+            middles.extend((0..=sequence.steps()).map(|at| sequence.item(at)));
         }
         // Braces around neither a list nor a range are part of the name.
         (&[only], None) => middles.extend(expand(only)?.iter().map(|inner| format!("{{{inner}}}"))),
@@ -68,15 +67,42 @@ fn first_group(pattern: &str) -> Option<(&str, Vec<&str>, &str)> {
     None
 }
 
-/// The ends of `first..last`, and the width to which a leading zero pads the numbers.
-fn numbers(range: &str) -> Option<(u64, u64, usize)> {
-    let (first, last) = range.split_once("..")?;
-    let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-    Some((
-        first.parse().ok()?,
-        last.parse().ok()?,
-        if padded { first.len().max(last.len()) } else { 0 },
-    ))
+/// `first..last` or `first..last..step`, of numbers or of letters.
+struct Sequence {
+    first: u64,
+    last: u64,
+    step: u64,
+    /// The width to which a leading zero pads the numbers. Letters have none.
+    width: Option<usize>,
+}
+
+impl Sequence {
+    fn parse(text: &str) -> Option<Self> {
+        let (first, rest) = text.split_once("..")?;
+        let (last, step) = rest.split_once("..").unwrap_or((rest, "1"));
+        let step = step.parse::<i64>().ok()?.unsigned_abs().max(1);
+        if let (&[first @ b'a'..=b'z'], &[last @ b'a'..=b'z'])
+        | (&[first @ b'A'..=b'Z'], &[last @ b'A'..=b'Z']) = (first.as_bytes(), last.as_bytes())
+        {
+            return Some(Self { first: first.into(), last: last.into(), step, width: None });
+        }
+        let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+        let width = Some(if padded { first.len().max(last.len()) } else { 0 });
+        Some(Self { first: first.parse().ok()?, last: last.parse().ok()?, step, width })
+    }
+
+    fn steps(&self) -> u64 {
+        self.first.abs_diff(self.last) / self.step
+    }
+
+    fn item(&self, at: u64) -> String {
+        let Self { first, last, step, width } = *self;
+        let value = if first <= last { first + at * step } else { first - at * step };
+        match width {
+            Some(width) => format!("{value:0width$}"),
+            None => char::from(value as u8).into(),
+        }
+    }
 }
 
 /// The paths that `name` stands for: itself if it exists; or else its brace pattern's names in their
@@ -116,6 +142,8 @@ mod tests {
             ("a-{08..10}.tar", "a-08.tar a-09.tar a-10.tar"),
             ("{9..11}", "9 10 11"),
             ("{2..0}", "2 1 0"),
+            ("{00..11..5}", "00 05 10"),
+            ("x{a..c}{E..A..3}", "xaE xaB xbE xbB xcE xcB"),
             ("{a,b}/{0..1}", "a/0 a/1 b/0 b/1"),
             ("{x{1..2},y,}z", "x1z x2z yz z"),
             ("{größe}{0..1}", "{größe}0 {größe}1"),

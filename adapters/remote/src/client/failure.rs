@@ -94,6 +94,12 @@ impl Display for Failure {
 
 impl std::error::Error for Failure {}
 
+impl From<Failure> for HttpError {
+    fn from(failure: Failure) -> Self {
+        Self::new(HttpErrorKind::Unknown, failure)
+    }
+}
+
 impl From<object_store::Error> for Failure {
     fn from(error: object_store::Error) -> Self {
         let causes = || std::iter::successors(error.source(), |&cause| cause.source());

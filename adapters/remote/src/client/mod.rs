@@ -1,6 +1,9 @@
 //! Blocking calls on `object_store`, which runs on a small runtime of this crate's own.
 
+mod connection;
 mod failure;
+mod listing;
+mod redirect;
 mod retry;
 mod stores;
 mod transport;
@@ -12,7 +15,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use feedline_core::{Error, Result};
 use futures_util::TryStreamExt;
-use object_store::list::PaginatedListOptions;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
@@ -112,25 +114,9 @@ async fn get_once(target: &Target, range: Range<u64>) -> Result<(Vec<u8>, Versio
     Ok((body, Version { size: meta.size, tag: meta.e_tag, modified, written }))
 }
 
-/// The paths and sizes of the objects under `prefix`.
+/// The paths and sizes of the objects under `prefix`, in name order.
 pub(crate) fn list(prefix: &Url) -> Result<Vec<(String, u64)>> {
-    let target = Target::new(prefix)?;
-    wait_for(async move {
-        let lister = target.lister.as_ref().expect("the caller has checked that it can be listed");
-        let folder = (!target.path.as_ref().is_empty()).then(|| format!("{}/", target.path));
-        let (mut found, mut options) = (Vec::new(), PaginatedListOptions::default());
-        // By pages, so that a fault late in a long listing does not start it again.
-        loop {
-            let ask =
-                || async { Ok(lister.list_paginated(folder.as_deref(), options.clone()).await?) };
-            let page = retry(&target, ask).await?;
-            found.extend(page.result.objects.into_iter().map(|it| (it.location.into(), it.size)));
-            if page.page_token.is_none() {
-                return Ok(found);
-            }
-            options.page_token = page.page_token;
-        }
-    })
+    wait_for(listing::list(Target::new(prefix)?))
 }
 
 pub(crate) fn put(url: &Url, bytes: Vec<u8>) -> Result<()> {

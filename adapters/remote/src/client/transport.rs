@@ -6,13 +6,15 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::TryStreamExt;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::{ClientOptions, HeaderValue};
 use percent_encoding::percent_decode_str;
 
+use super::connection;
 use super::failure::Failure;
+use super::listing::CheckedPages;
+use super::redirect::{Redirects, SecretQuery};
 
 /// Makes clients for which a stall is a failure, and so is each status but success.
 #[derive(Debug)]
@@ -22,23 +24,22 @@ pub(super) struct Connector {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // A slow link is no fault. Plain HTTP is used only where the user has written it.
-        let options = options.clone().with_timeout_disabled().with_read_timeout(self.stall);
-        let client = ReqwestConnector::default().connect(&options.with_allow_http(true))?;
-        Ok(HttpClient::new(Statuses(client)))
+        let client = connection::for_store(self.stall, options)
+            .map_err(|source| object_store::Error::Generic { store: "HTTP client", source })?;
+        Ok(HttpClient::new(CheckedPages(layered(client, SecretQuery::Signature))))
     }
 }
 
 impl Connector {
-    /// For web servers, which redirect. `object_store`'s own would pass the query on as a referrer.
     pub(super) fn for_web(&self) -> reqwest::Result<WebConnector> {
-        let client = reqwest::Client::builder().referer(false).http1_only();
-        let client = client.user_agent(concat!("feedline/", env!("CARGO_PKG_VERSION")));
-        // Another crate of the program may have turned these on, and ranges are of the stored bytes.
-        let client = client.no_gzip().no_brotli().no_zstd().no_deflate();
-        let client = HttpClient::new(client.read_timeout(self.stall).build()?);
-        Ok(WebConnector { client: HttpClient::new(Statuses(client)), authorization: None })
+        let client = layered(connection::for_web(self.stall)?, SecretQuery::All);
+        Ok(WebConnector { client, authorization: None })
     }
+}
+
+fn layered(client: reqwest::Client, secret_query: SecretQuery) -> HttpClient {
+    let redirects = Redirects { client: HttpClient::new(client), secret_query };
+    HttpClient::new(Statuses(HttpClient::new(redirects)))
 }
 
 /// The server's clock when it replied.
@@ -73,7 +74,7 @@ impl HttpService for Statuses {
             }
             Some(failure) => failure,
         };
-        Err(HttpError::new(HttpErrorKind::Unknown, failure))
+        Err(failure.into())
     }
 }
 
