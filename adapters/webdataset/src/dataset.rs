@@ -1,15 +1,16 @@
 //! Shards as one source.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
 use feedline_core::nemo::ShardSampler;
-use feedline_core::{Error, Fingerprint, Result, Shuffle};
+use feedline_core::{Error, Result, Shuffle};
 use feedline_loader::{Info, Recycler, Request, Source, warn};
 
 use crate::pages::Pages;
 use crate::sample::Block;
 use crate::shard::{Shard, Stored};
-use crate::{Sample, Shards};
+use crate::{Sample, Shards, info};
 
 /// Spare buffers never outnumber those that were once in use together, so this is only a backstop.
 const SPARE_BLOCKS: usize = 1 << 12;
@@ -29,6 +30,9 @@ pub struct WebDataset {
     /// The first sample of each part, and then the total.
     starts: Vec<u64>,
     in_nemo_order: bool,
+    /// What version 1 of the order read, and why, if that was some shards twice.
+    read_twice: Option<(Info, String)>,
+    pub(crate) warned_of_first_dot: AtomicBool,
 }
 
 impl WebDataset {
@@ -38,14 +42,24 @@ impl WebDataset {
         Shards::new([shards]).open()
     }
 
-    pub(crate) fn new(shards: Vec<Shard>) -> Self {
+    pub(crate) fn new(shards: Vec<Shard>, read_twice: Option<(Info, String)>) -> Self {
         let bytes =
             shards.iter().fold(0u64, |sum, shard| sum.saturating_add(shard.summary.tar_bytes));
         let (parts, blocks) = ((0..shards.len()).collect(), Recycler::new(SPARE_BLOCKS));
         let remote = shards.iter().any(|shard| matches!(shard.file, Stored::Remote(_)));
-        let (pages, starts, in_nemo_order) = Default::default();
-        Self { shards, bytes, blocks, pages, remote, parts: Vec::new(), starts, in_nemo_order }
-            .with_parts(parts)
+        Self {
+            shards,
+            bytes,
+            blocks,
+            pages: Pages::default(),
+            remote,
+            parts: Vec::new(),
+            starts: Vec::new(),
+            in_nemo_order: false,
+            read_twice,
+            warned_of_first_dot: AtomicBool::new(false),
+        }
+        .with_parts(parts)
     }
 
     fn with_parts(mut self, parts: Vec<usize>) -> Self {
@@ -75,7 +89,7 @@ impl WebDataset {
         }
         sampler.resume_warning().into_iter().for_each(warn);
         let parts = (0..passes).flat_map(|pass| sampler.pass(pass)).collect();
-        Ok(Self { in_nemo_order: true, ..self }.with_parts(parts))
+        Ok(Self { in_nemo_order: true, read_twice: None, ..self }.with_parts(parts))
     }
 
     /// The shard of sample `index`, and its entry there.
@@ -94,22 +108,20 @@ impl Source for WebDataset {
 
     fn info(&self) -> Info {
         let shards = || self.parts.iter().map(|&shard| &self.shards[shard]);
-        let fingerprint =
-            shards().fold(Fingerprint::new(), |hash, Shard { summary, excluded, .. }| {
-                let hash =
-                    hash.word(summary.samples).word(summary.entries_hash).word(summary.probe_hash);
-                excluded.iter().fold(hash, |hash, &number| hash.word(number.into()))
-            });
-        let mut info = Info::new(self.starts[self.parts.len()], fingerprint)
-            .with_bytes(shards().fold(0, |sum, shard| shard.summary.tar_bytes.saturating_add(sum)))
-            .with_parts(shards().map(|shard| (shard.name.clone(), shard.samples())));
-        if shards().any(|shard| shard.summary.gzip) {
-            info = info.sequential();
+        let ordered =
+            |info: Info| if self.in_nemo_order { info.with_shuffle(Shuffle::None) } else { info };
+        let misread = self.read_twice.clone().or_else(|| {
+            let linked = shards().find(|shard| shard.summary.link_count() > 0)?;
+            Some((
+                info::without_links(shards()),
+                format!("it left out the links in {}", linked.name),
+            ))
+        });
+        let info = ordered(info::of(shards()));
+        match misread {
+            Some((then, fault)) => info.misread_as(ordered(then), fault),
+            None => info,
         }
-        if self.remote {
-            info = info.remote();
-        }
-        if self.in_nemo_order { info.with_shuffle(Shuffle::None) } else { info }
     }
 
     fn read(&self, request: &mut Request<'_>, out: &mut Vec<Sample>) -> Result<()> {

@@ -70,5 +70,11 @@ pub(crate) fn list(
         return Err(Error::new(format!("{file}: the split {split} has no shard"))
             .cure(format!("the file lists: {}", known.join(", "))));
     }
-    Ok(Listing { shards: listed, folder: Some(folder.clone()), listed: Vec::new() })
+    Ok(Listing {
+        shards: listed,
+        folder: Some(folder.clone()),
+        listed: Vec::new(),
+        markers: Vec::new(),
+        is_split: true,
+    })
 }

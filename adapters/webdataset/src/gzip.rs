@@ -1,43 +1,84 @@
 //! Reading a compressed shard, which cannot seek.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use feedline_core::{Error, Result};
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 
 use crate::index::Summary;
 use crate::scan::{Input, broken};
 use crate::shard::Shard;
 
 pub(crate) const MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// A shard whose samples' members lie apart is inflated whole.
+/// A shard that has links, or whose samples' members lie apart, is inflated whole.
 const MOST_SCATTERED_BYTES: u64 = 4 << 30;
 /// How much is inflated between two looks at whether the loader still wants it.
 const STRIDE: u64 = 4 << 20;
 
-type Inflater<R> = MultiGzDecoder<BufReader<R>>;
+/// Inflates the members of a gzip file, and passes over zeros after any of them, as `gzip` does.
+#[derive(Debug)]
+pub struct Inflater<R> {
+    /// The current member, until the file ends.
+    member: Option<GzDecoder<R>>,
+}
 
-impl<R: Read> Input for Inflater<R> {}
+impl<R: BufRead> Inflater<R> {
+    /// Starts to read `file`.
+    pub fn new(file: R) -> Self {
+        Self { member: Some(GzDecoder::new(file)) }
+    }
+}
 
-pub(crate) fn inflate<R: Read>(file: R) -> Inflater<R> {
-    MultiGzDecoder::new(BufReader::with_capacity(32 << 10, file))
+impl<R: BufRead> Read for Inflater<R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.member {
+            let len = member.read(bytes)?;
+            if len > 0 || bytes.is_empty() {
+                return Ok(len);
+            }
+            let has_more = skip_zeros(member.get_mut())?;
+            let ended = self.member.take().filter(|_| has_more);
+            self.member = ended.map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
+    }
+}
+
+/// Says whether anything follows the zeros.
+fn skip_zeros(file: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let buffered = file.fill_buf()?;
+        match buffered.iter().take_while(|&&byte| byte == 0).count() {
+            0 => return Ok(!buffered.is_empty()),
+            zeros => file.consume(zeros),
+        }
+    }
+}
+
+impl<R: BufRead> Input for Inflater<R> {}
+
+pub(crate) fn inflate<R: Read>(file: R) -> Inflater<BufReader<R>> {
+    Inflater::new(BufReader::with_capacity(32 << 10, file))
 }
 
 pub(crate) fn check_size(summary: &Summary) -> Result<()> {
-    if summary.gzip && summary.is_scattered() && summary.tar_bytes > MOST_SCATTERED_BYTES {
-        let message = "it is compressed and over 4 GiB, and its samples' members are not adjacent";
-        return Err(Error::new(message).cure("decompress it, or make it with tar --sort=name"));
+    if summary.gzip && summary.needs_seeking() && summary.tar_bytes > MOST_SCATTERED_BYTES {
+        let message = "it is compressed and over 4 GiB, and has links or samples whose members are not adjacent";
+        return Err(Error::new(message)
+            .cure("decompress it, or make it with tar --sort=name -h --hard-dereference"));
     }
     Ok(())
 }
+
+type Archive = BufReader<Inflater<BufReader<Box<dyn Input + Send>>>>;
 
 /// Where one stream of reads has got to, and in which shard.
 #[derive(Default)]
 pub(crate) enum Cursor {
     #[default]
     Closed,
-    Streaming(usize, Box<BufReader<Inflater<Box<dyn Input + Send>>>>, u64),
+    Streaming(usize, Box<Archive>, u64),
     Whole(usize, Arc<Vec<u8>>),
 }
 
@@ -76,7 +117,7 @@ impl Cursor {
             }
             _ => {
                 let open = || shard.file.stream(still_wanted.clone()).map(inflate);
-                *self = match shard.summary.is_scattered() {
+                *self = match shard.summary.needs_seeking() {
                     true => Self::Whole(number, whole(shard, open, still_wanted)?),
                     false => Self::Streaming(
                         number,

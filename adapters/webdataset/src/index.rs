@@ -8,17 +8,13 @@ use crate::tar::BLOCK;
 
 pub(crate) const INDEX_SUFFIX: &str = ".fidx";
 const MAGIC: u64 = u64::from_le_bytes(*b"FEEDINDX");
-const VERSION: u64 = 1;
-const WORDS: usize = 14;
-pub(crate) const SUMMARY_BYTES: usize = 8 * WORDS;
+const LATEST_VERSION: u64 = 2;
+/// The length of a summary in each version.
+const V1_BYTES: usize = 8 * 14;
+pub(crate) const MAX_SUMMARY_BYTES: usize = 8 * 19;
 pub(crate) const ENTRY_BYTES: usize = 20;
 /// The bytes compared at the start of the shard and at each probe.
 const PROBE_BYTES: u64 = 2048;
-
-/// Where entry `number` lies in an index.
-pub(crate) fn entry_offset(number: u64) -> u64 {
-    SUMMARY_BYTES as u64 + number * ENTRY_BYTES as u64
-}
 
 /// All that is kept in memory of an indexed shard.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +24,7 @@ pub(crate) struct Summary {
     /// The length of the archive up to its end block, not compressed.
     pub(crate) tar_bytes: u64,
     pub(crate) samples: u64,
-    /// One for each sample, and one more for each further run of a scattered sample.
+    /// One for each sample, and one more for each further run of a scattered sample and each link.
     pub(crate) entries: u64,
     /// Members that hold or point to data, and are in no sample.
     pub(crate) left_out: u64,
@@ -36,42 +32,85 @@ pub(crate) struct Summary {
     pub(crate) probe_hash: u64,
     /// A hash of every entry, and so of every header.
     pub(crate) entries_hash: u64,
+    /// What version 2 adds. A shard with no link and nothing left out keeps version 1.
+    pub(crate) links: Option<Links>,
+}
+
+/// The members of samples that are links.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Links {
+    pub(crate) count: u64,
+    /// The length of their targets, each counted once for each link.
+    pub(crate) bytes: u64,
+    /// The shard with its links left out, by which checkpoints of version 1 know it.
+    pub(crate) without: Signature,
+}
+
+/// What a shard adds to the fingerprint of a data set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Signature {
+    pub(crate) samples: u64,
+    pub(crate) entries_hash: u64,
+    pub(crate) probe_hash: u64,
 }
 
 impl Summary {
-    pub(crate) fn to_bytes(self) -> [u8; SUMMARY_BYTES] {
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
         let [first, second, third] = self.probes;
-        let Self {
-            file_bytes,
-            tar_bytes,
-            samples,
-            entries,
-            left_out,
-            probe_hash,
-            entries_hash,
-            ..
-        } = self;
-        let words = [
+        let mut words = vec![
             MAGIC,
-            VERSION,
+            self.version(),
             self.gzip.into(),
-            file_bytes,
-            tar_bytes,
-            samples,
-            entries,
-            left_out,
+            self.file_bytes,
+            self.tar_bytes,
+            self.samples,
+            self.entries,
+            self.left_out,
             first,
             second,
             third,
-            probe_hash,
-            entries_hash,
+            self.probe_hash,
+            self.entries_hash,
         ];
-        let mut bytes = [0; SUMMARY_BYTES];
-        let (cells, _) = bytes.as_chunks_mut::<8>();
-        cells.iter_mut().zip(words).for_each(|(cell, word)| *cell = word.to_le_bytes());
-        let sum = u64::from(crc32fast::hash(&bytes[..SUMMARY_BYTES - 8]));
-        bytes[SUMMARY_BYTES - 8..].copy_from_slice(&sum.to_le_bytes());
+        if let Some(Links { count, bytes, without }) = self.links {
+            words.extend([count, bytes, without.samples, without.entries_hash, without.probe_hash]);
+        }
+        let mut bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        bytes.extend(u64::from(crc32fast::hash(&bytes)).to_le_bytes());
         bytes
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        if self.links.is_some() { 2 } else { 1 }
+    }
+
+    /// The length of [`Summary::to_bytes`].
+    pub(crate) fn stored_bytes(&self) -> usize {
+        if self.links.is_some() { MAX_SUMMARY_BYTES } else { V1_BYTES }
+    }
+
+    /// Where entry `number` lies in the index that starts with this.
+    pub(crate) fn entry_offset(&self, number: u64) -> u64 {
+        self.stored_bytes() as u64 + number * ENTRY_BYTES as u64
+    }
+
+    /// Whether the members that it left out may be links, which version 1 did not follow.
+    pub(crate) fn may_lack_links(&self) -> bool {
+        self.links.is_none() && self.left_out > 0
+    }
+
+    pub(crate) fn link_count(&self) -> u64 {
+        self.links.map_or(0, |links| links.count)
+    }
+
+    /// The bytes that reading every sample takes.
+    pub(crate) fn sample_bytes(&self) -> u64 {
+        self.tar_bytes.saturating_add(self.links.map_or(0, |links| links.bytes))
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        let Self { samples, entries_hash, probe_hash, .. } = *self;
+        Signature { samples, entries_hash, probe_hash }
     }
 
     /// Reads the start of an index file that is `len` bytes long.
@@ -87,9 +126,9 @@ impl Summary {
         if word(0) != MAGIC {
             return Err(Error::new("it is not a feedline index"));
         }
-        if word(1) != VERSION {
+        if !(1..=LATEST_VERSION).contains(&word(1)) {
             return Err(Error::new(format!(
-                "it has format version {}, and this feedline reads version {VERSION}",
+                "it has format version {}, and this feedline reads up to version {LATEST_VERSION}",
                 word(1)
             )));
         }
@@ -103,22 +142,38 @@ impl Summary {
             probes: [word(8), word(9), word(10)],
             probe_hash: word(11),
             entries_hash: word(12),
+            links: (word(1) == 2).then(|| Links {
+                count: word(13),
+                bytes: word(14),
+                without: Signature {
+                    samples: word(15),
+                    entries_hash: word(16),
+                    probe_hash: word(17),
+                },
+            }),
         };
         let sound = bytes.starts_with(&summary.to_bytes())
-            && summary.samples <= summary.entries
+            && summary.samples.saturating_add(summary.link_count()) <= summary.entries
+            && summary.links.is_none_or(|links| links.without.samples <= summary.entries)
             && summary.entries <= u64::from(u32::MAX)
             // Deflate shrinks by 1,032 times at most.
             && summary.tar_bytes / if summary.gzip { 1032 } else { 1 } <= summary.file_bytes;
         sound.then_some(summary).ok_or_else(|| Error::new("it is damaged"))
     }
 
+    /// Whether some sample's members are not adjacent.
     pub(crate) fn is_scattered(&self) -> bool {
+        self.entries > self.samples + self.link_count()
+    }
+
+    /// Whether reading the samples in their order goes back and forth in the archive.
+    pub(crate) fn needs_seeking(&self) -> bool {
         self.entries > self.samples
     }
 
     /// The size of the index that starts with this.
     pub(crate) fn index_bytes(&self) -> u64 {
-        entry_offset(self.entries)
+        self.entry_offset(self.entries)
     }
 
     /// The pieces of the shard's file that show whether it has changed.
@@ -139,10 +194,12 @@ impl Summary {
     }
 }
 
-/// A run of adjacent members of one sample. Entry `i` is the first run of sample `i`.
+/// A run of adjacent members of one sample, or the target of a link. Entry `i` is the first run of
+/// sample `i`. A sample's targets follow its runs, in the order of its links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) offset: u64,
+    pub(crate) is_target: bool,
     pub(crate) blocks: u32,
     /// The entry of the sample's next run, or 0.
     pub(crate) next: u32,
@@ -159,13 +216,19 @@ impl Entry {
     /// changed shard and a damaged entry.
     pub(crate) fn seal(self, number: u32) -> u32 {
         let sizes = u64::from(self.blocks) << 32 | u64::from(self.next);
-        Fingerprint::new().word(number.into()).word(self.offset).word(sizes).finish() as u32
+        Fingerprint::new().word(number.into()).word(self.flagged_offset()).word(sizes).finish()
+            as u32
+    }
+
+    /// An offset is a multiple of the block's size, which leaves its lowest bit free.
+    fn flagged_offset(self) -> u64 {
+        self.offset | u64::from(self.is_target)
     }
 
     pub(crate) fn to_bytes(self) -> [u8; ENTRY_BYTES] {
+        let offset = self.flagged_offset();
         let mut bytes = [0; ENTRY_BYTES];
-        let words =
-            [self.offset as u32, (self.offset >> 32) as u32, self.blocks, self.next, self.check];
+        let words = [offset as u32, (offset >> 32) as u32, self.blocks, self.next, self.check];
         bytes
             .as_chunks_mut::<4>()
             .0
@@ -178,6 +241,12 @@ impl Entry {
     pub(crate) fn from_bytes(bytes: &[u8; ENTRY_BYTES]) -> Self {
         let word = |at: usize| u32::from_le_bytes(bytes.as_chunks::<4>().0[at]);
         let offset = u64::from(word(1)) << 32 | u64::from(word(0));
-        Self { offset, blocks: word(2), next: word(3), check: word(4) }
+        Self {
+            offset: offset & !1,
+            is_target: offset & 1 == 1,
+            blocks: word(2),
+            next: word(3),
+            check: word(4),
+        }
     }
 }

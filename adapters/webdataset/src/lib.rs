@@ -17,26 +17,40 @@
 
 mod dataset;
 mod energon;
+mod first_dot;
+mod folder;
 #[doc(hidden)]
 pub mod fuzzing;
+mod grouping;
 mod gzip;
 mod handles;
 mod index;
+mod info;
+mod links;
 mod listing;
 mod local;
 mod manifest;
+mod named;
+mod names;
+mod padding;
 mod pages;
 mod read;
 mod remote;
 mod renew;
+mod repeats;
 mod report;
 mod sample;
 mod scan;
 mod shard;
 mod shards;
 mod tar;
+mod tenbin;
 
 pub use dataset::WebDataset;
+#[doc(hidden)]
+pub use gzip::Inflater;
 pub use report::IndexReport;
 pub use sample::Sample;
 pub use shards::Shards;
+#[doc(hidden)]
+pub use tenbin::tenbin_arrays;

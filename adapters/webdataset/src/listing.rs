@@ -1,23 +1,20 @@
 //! From what the user named to a list of shards.
 
 use std::collections::HashSet;
-use std::io::{self, ErrorKind};
-use std::path::Path;
 
 use feedline_core::{Error, Result};
 use feedline_loader::warn;
-use feedline_remote::{Location, Url};
-use walkdir::WalkDir;
+use feedline_remote::Location;
 
+use crate::folder::in_folder;
 use crate::index::{INDEX_SUFFIX, Summary};
 use crate::manifest::{MANIFEST, Manifest};
+use crate::named::Named;
+use crate::names::{FileKind, SHARD_ENDINGS, ends_with};
+use crate::shard::is_absent;
 
-const SHARD_ENDINGS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
-/// Shards that cannot be read, or are not there yet. Leaving them out would shorten the epoch.
-const OTHER_ENDINGS: [&str; 7] =
-    [".tar.zst", ".tar.xz", ".tar.bz2", ".tar.lz4", ".tar.part", ".tar.crdownload", ".tar.tmp"];
 /// What `set/*` also matches beside the shards.
-const BESIDE: [&str; 3] = [INDEX_SUFFIX, ".tar.idx", MANIFEST];
+pub(crate) const BESIDE: [&str; 3] = [INDEX_SUFFIX, ".tar.idx", MANIFEST];
 /// The folders that are searched for remote shards' manifest: their own, and those above it.
 pub(crate) const MANIFEST_FOLDERS: usize = 3;
 
@@ -32,11 +29,20 @@ pub(crate) struct Listed {
     pub(crate) summary: Option<Summary>,
     /// The keys of the samples to leave out.
     pub(crate) excluded: Vec<String>,
+    /// The number of the name or the glob that it came from.
+    pub(crate) argument: usize,
 }
 
 impl Listed {
     pub(crate) fn at(location: Location) -> Self {
-        Self { name: String::new(), location, size: None, summary: None, excluded: Vec::new() }
+        Self {
+            name: String::new(),
+            location,
+            size: None,
+            summary: None,
+            excluded: Vec::new(),
+            argument: 0,
+        }
     }
 }
 
@@ -47,17 +53,18 @@ pub(crate) struct Listing {
     pub(crate) folder: Option<Location>,
     /// The folders that were listed, so that these are all the shards that they hold.
     pub(crate) listed: Vec<Location>,
-}
-
-fn ends_with(name: &str, endings: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    endings.iter().any(|ending| name.ends_with(ending))
+    /// The folder markers that globs matched, each with the number of shards before it.
+    pub(crate) markers: Vec<(usize, Location)>,
+    /// Whether an Energon split lists the shards, which are then taken as they are.
+    pub(crate) is_split: bool,
 }
 
 /// A store has no folders, so a URL is taken for a prefix unless it is named as a file is.
 pub(crate) fn is_folder(location: &Location) -> bool {
     let is_file = |name: &str| {
-        [&SHARD_ENDINGS[..], &OTHER_ENDINGS, &BESIDE].iter().any(|all| ends_with(name, all))
+        ends_with(name, &SHARD_ENDINGS)
+            || ends_with(name, &BESIDE)
+            || matches!(FileKind::of(name), FileKind::Compressed | FileKind::Unfinished(Some(_)))
     };
     match location {
         Location::Path(path) => path.is_dir(),
@@ -66,8 +73,7 @@ pub(crate) fn is_folder(location: &Location) -> bool {
 }
 
 impl Listing {
-    /// The shards of `named`, which is what the user's names expand to.
-    pub(crate) fn new(named: Vec<Location>) -> Result<Self> {
+    pub(crate) fn new(Named { locations: named, arguments, markers }: Named) -> Result<Self> {
         let (mut shards, folder) = match &named[..] {
             [file] if file.file_name() == MANIFEST => {
                 let folder = file.parent().ok_or_else(|| Error::new("it has no folder"))?;
@@ -77,7 +83,8 @@ impl Listing {
             _ => (Vec::new(), None),
         };
         let (whole, first) = (folder.is_some(), named.first().map(Location::to_string));
-        for location in named.iter().filter(|_| !whole) {
+        let mut starts = vec![0; named.len() + 1];
+        for (at, location) in named.iter().enumerate().filter(|_| !whole) {
             if is_folder(location) {
                 shards.extend(in_folder(location)?);
             } else if !ends_with(&location.file_name(), &BESIDE) {
@@ -94,7 +101,10 @@ impl Listing {
                     shards.extend(in_manifest(&folder, Manifest::read(location)?)?);
                 }
             }
+            shards[starts[at]..].iter_mut().for_each(|shard| shard.argument = arguments[at]);
+            starts[at + 1] = shards.len();
         }
+        let markers = markers.into_iter().map(|(at, folder)| (starts[at], folder)).collect();
         if shards.is_empty() {
             return Err(Error::new(format!(
                 "there is no shard in [{}]",
@@ -107,15 +117,31 @@ impl Listing {
         for shard in shards.iter_mut().filter(|shard| !whole || shard.name.is_empty()) {
             shard.name = shard.location.name_in(folder.as_ref())?;
         }
-        let mut seen = HashSet::new();
-        if let Some(again) = shards.iter().find(|shard| !seen.insert(&shard.name)) {
-            let again = &again.location;
-            warn(format_args!("{again} is named more than once, so its samples come more often"));
-        }
         let on_web =
             |location: &Location| matches!(location, Location::Url(url) if !url.can_list());
         let listed = named.into_iter().filter(|it| !on_web(it) && is_folder(it)).collect();
-        Ok(Self { shards, folder, listed })
+        Ok(Self { shards, folder, listed, markers, is_split: false })
+    }
+
+    /// The numbers of the shards that version 1 of the order read: it took a folder's marker for
+    /// the folder, and so read those shards again.
+    pub(crate) fn with_marked_folders(&self) -> Vec<usize> {
+        let mut markers: Vec<_> =
+            self.markers.iter().map(|(at, it)| (*at, it.to_string())).collect();
+        markers.sort_by(|a, b| {
+            (a.0, a.1.trim_end_matches('/')).cmp(&(b.0, b.1.trim_end_matches('/')))
+        });
+        let (mut numbers, mut next) = (Vec::new(), 0);
+        for (at, folder) in markers {
+            numbers.extend(std::mem::replace(&mut next, at)..at);
+            let rest = (at..self.shards.len())
+                .take_while(|&number| self.shards[number].argument == self.shards[at].argument);
+            let is_within =
+                |number: &usize| self.shards[*number].location.to_string().starts_with(&folder);
+            numbers.extend(rest.skip_while(|it| !is_within(it)).take_while(is_within));
+        }
+        numbers.extend(next..self.shards.len());
+        numbers
     }
 
     /// Takes remote shards' summaries from the nearest manifest. It never decides which shards there
@@ -129,6 +155,7 @@ impl Listing {
             let Some(manifest) = Manifest::find(&folder)? else { continue };
             if self.listed.contains(&folder) {
                 check_splits(&folder, &manifest)?;
+                self.check_complete(&folder, &manifest)?;
             }
             for shard in self.shards.iter_mut().filter(|shard| shard.summary.is_none()) {
                 let summary = manifest.shards.get(&shard.location.name_in(Some(&folder))?).copied();
@@ -137,6 +164,33 @@ impl Listing {
             }
         }
         Ok(())
+    }
+
+    /// A store may end a listing early with no sign of it. A shard that was deleted is no fault.
+    fn check_complete(&self, folder: &Location, manifest: &Manifest) -> Result<()> {
+        let listed: HashSet<&Location> = self.shards.iter().map(|shard| &shard.location).collect();
+        let is_hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
+        let names = manifest
+            .shards
+            .keys()
+            .filter(|name| !is_hidden(name) && ends_with(name, &SHARD_ENDINGS));
+        let missing: Vec<Location> =
+            names.map(|name| folder.join(name)).filter(|it| !listed.contains(it)).collect();
+        let Some(last) = missing.last() else { return Ok(()) };
+        match last.start(1) {
+            Ok(_) => Err(Error::new(format!(
+                "the store's listing of {folder} lacks {last}, which exists"
+            ))
+            .cure(format!("name the shards by a brace pattern or by their {MANIFEST}"))),
+            Err(error) if is_absent(last, &error) => {
+                let count = missing.len();
+                warn(format_args!(
+                    "shards that are in the manifest and not in the store: {count}, such as {last}; finish the upload, or run `feedline index --keep-indexes`"
+                ));
+                Ok(())
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -150,7 +204,7 @@ fn check_splits(folder: &Location, manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-fn in_manifest(folder: &Location, manifest: Manifest) -> Result<Vec<Listed>> {
+pub(crate) fn in_manifest(folder: &Location, manifest: Manifest) -> Result<Vec<Listed>> {
     check_splits(folder, &manifest)?;
     if !manifest.whole {
         let count = manifest.shards.len();
@@ -165,59 +219,21 @@ fn in_manifest(folder: &Location, manifest: Manifest) -> Result<Vec<Listed>> {
     Ok(manifest.shards.into_iter().map(listed).collect())
 }
 
-/// The shards in a folder and its subfolders, in name order.
-fn in_folder(folder: &Location) -> Result<Vec<Listed>> {
-    let mut files = match folder {
-        Location::Path(path) => on_disk(path)?,
-        Location::Url(prefix) if prefix.can_list() => in_store(prefix)?,
-        Location::Url(_) => {
-            let manifest = Manifest::read(&folder.join(MANIFEST)).map_err(|error| {
-                match error.cause().map(io::Error::kind) {
-                    Some(ErrorKind::NotFound) => Error::new(format!("{folder} cannot be listed, and has no {MANIFEST}"))
-                        .cure("name the shards, as in shard-{000..099}.tar, or serve what `feedline index` writes"),
-                    _ => error,
-                }
-            })?;
-            return in_manifest(folder, manifest);
-        }
-    };
-    let unread =
-        || files.iter().filter(|file| ends_with(&file.location.file_name(), &OTHER_ENDINGS));
-    if let Some(first) = unread().next() {
-        warn(format_args!(
-            "{} files such as {} are left out: a shard is a .tar, .tar.gz or .tgz",
-            unread().count(),
-            first.location
-        ));
-    }
-    files.retain(|file| ends_with(&file.location.file_name(), &SHARD_ENDINGS));
-    if files.is_empty() {
-        return Err(Error::new(format!("{folder} holds no .tar, .tar.gz or .tgz file")));
-    }
-    Ok(files)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn on_disk(folder: &Path) -> Result<Vec<Listed>> {
-    let visible = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut paths = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(visible) {
-        let entry = entry.map_err(Error::other)?;
-        paths.extend((!entry.file_type().is_dir()).then(|| entry.into_path()));
+    #[test]
+    fn version_1_read_the_shards_of_a_marked_folder_twice() {
+        let at = |name: &str| Location::new(format!("s3://bucket/{name}")).unwrap();
+        let shards = ["a/0.tar", "a/1.tar", "b/0.tar", "c/0.tar"].map(|name| Listed::at(at(name)));
+        let listing = Listing {
+            shards: shards.into(),
+            folder: None,
+            listed: Vec::new(),
+            markers: vec![(0, at("a/")), (3, at("c/"))],
+            is_split: false,
+        };
+        assert_eq!(listing.with_marked_folders(), [0, 1, 0, 1, 2, 3, 3]);
     }
-    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    Ok(paths.into_iter().map(Location::Path).map(Listed::at).collect())
-}
-
-fn in_store(prefix: &Url) -> Result<Vec<Listed>> {
-    let (folder, mut files) = (Location::Url(prefix.clone()), Vec::new());
-    for (url, size) in prefix.list()? {
-        let location = Location::Url(url);
-        let name = location.name_in(Some(&folder))?;
-        if !name.split('/').any(|part| part.starts_with('.')) {
-            files.push(Listed { name, size: Some(size), ..Listed::at(location) });
-        }
-    }
-    Ok(files)
 }

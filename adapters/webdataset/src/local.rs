@@ -10,7 +10,7 @@ use feedline_core::{Error, Result};
 use feedline_loader::file::{self, Map, Stamp};
 
 use crate::handles::Handle;
-use crate::index::{ENTRY_BYTES, Entry, INDEX_SUFFIX, Summary, entry_offset};
+use crate::index::{ENTRY_BYTES, Entry, INDEX_SUFFIX, Summary};
 use crate::scan::Input;
 use crate::shard::Shard;
 
@@ -135,14 +135,14 @@ impl Local {
         self.maps.get()?.index.as_ref()
     }
 
-    pub(crate) fn prefetch_entry(&self, number: u32) {
-        let at = entry_offset(number.into()) as usize;
+    pub(crate) fn prefetch_entry(&self, shard: &Shard, number: u32) {
+        let at = shard.summary.entry_offset(number.into()) as usize;
         self.index_map().into_iter().for_each(|map| map.prefetch(at..at + ENTRY_BYTES));
     }
 
     /// Entry `number`, as the index has it.
     pub(crate) fn entry(&self, shard: &Shard, number: u32) -> Result<Entry> {
-        let (at, mut bytes) = (entry_offset(number.into()), [0; ENTRY_BYTES]);
+        let (at, mut bytes) = (shard.summary.entry_offset(number.into()), [0; ENTRY_BYTES]);
         match self.index_map() {
             Some(map) => copy_mapped(shard, map, at, &mut bytes)?,
             None => file::read_at(&*self.index_file(shard)?, &self.path, at, &mut bytes)

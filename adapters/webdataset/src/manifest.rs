@@ -7,12 +7,12 @@ use feedline_core::{Error, Result};
 use feedline_loader::warn;
 use feedline_remote::Location;
 
-use crate::index::{SUMMARY_BYTES, Summary};
+use crate::index::Summary;
 use crate::shard::is_absent;
 
 pub(crate) const MANIFEST: &str = "feedline.manifest";
 const MAGIC: &[u8; 8] = b"FEEDMANI";
-const VERSION: u64 = 1;
+const LATEST_VERSION: u64 = 2;
 /// About seven million shards.
 const MOST_BYTES: u64 = 1 << 30;
 
@@ -50,9 +50,14 @@ impl Manifest {
         Ok(read.inspect_err(|error| warn(format_args!("going on without {error}"))).ok())
     }
 
+    /// That of its newest summary.
+    fn version(&self) -> u64 {
+        self.shards.values().map(Summary::version).max().unwrap_or(1)
+    }
+
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let flags = u64::from(self.whole) | u64::from(self.has_splits) << 1;
-        let mut bytes = [*MAGIC, VERSION.to_le_bytes(), flags.to_le_bytes()].concat();
+        let mut bytes = [*MAGIC, self.version().to_le_bytes(), flags.to_le_bytes()].concat();
         for (name, summary) in &self.shards {
             bytes.extend(summary.to_bytes());
             bytes.extend((name.len() as u32).to_le_bytes());
@@ -68,9 +73,9 @@ impl Manifest {
             bytes.strip_prefix(MAGIC).ok_or_else(|| Error::new("it is not a feedline manifest"))?;
         let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
         let version = u64::from_le_bytes(*version);
-        if version != VERSION {
+        if !(1..=LATEST_VERSION).contains(&version) {
             return Err(Error::new(format!(
-                "it has format version {version}, and this feedline reads version {VERSION}"
+                "it has format version {version}, and this feedline reads up to version {LATEST_VERSION}"
             ))
             .cure("upgrade feedline"));
         }
@@ -88,17 +93,19 @@ impl Manifest {
             }
             shards.push((name.into(), summary));
         }
-        Ok(Self {
+        let manifest = Self {
             whole: flags & 1 != 0,
             has_splits: flags & 2 != 0,
             shards: shards.into_iter().collect(),
-        })
+        };
+        (manifest.version() == version).then_some(manifest).ok_or_else(damaged)
     }
 }
 
 /// Takes one shard from the start of `bytes`.
 fn record<'a>(bytes: &mut &'a [u8]) -> Option<(&'a str, Summary)> {
-    let summary = Summary::from_bytes(bytes.split_off(..SUMMARY_BYTES)?).ok()?;
+    let summary = Summary::from_bytes(bytes).ok()?;
+    bytes.split_off(..summary.stored_bytes())?;
     let len = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
     let name = str::from_utf8(bytes.split_off(..len as usize)?).ok()?;
     is_within(name).then_some((name, summary))

@@ -10,7 +10,7 @@ use feedline_remote::{Location, Object, fetch};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use crate::index::{ENTRY_BYTES, Entry, INDEX_SUFFIX, entry_offset};
+use crate::index::{ENTRY_BYTES, Entry, INDEX_SUFFIX};
 use crate::shard::Shard;
 
 /// A page is 20 KiB, which is 2% of a block.
@@ -102,8 +102,10 @@ impl Held<'_> {
         }
         let range = |&((number, page), _): &(Key, Slot)| {
             let first = u64::from(page) * u64::from(PAGE_ENTRIES);
-            let end = self.shards[number].summary.entries.min(first + u64::from(PAGE_ENTRIES));
-            (&indexes[&number], if page == 0 { 0 } else { entry_offset(first) }..entry_offset(end))
+            let summary = &self.shards[number].summary;
+            let end = summary.entries.min(first + u64::from(PAGE_ENTRIES));
+            let start = if page == 0 { 0 } else { summary.entry_offset(first) };
+            (&indexes[&number], start..summary.entry_offset(end))
         };
         let fetched = fetch(&claims.0.iter().map(range).collect::<Vec<_>>(), self.still_wanted);
         let fetched = fetched.map_err(|error| match error.cause().map(io::Error::kind) {
@@ -114,7 +116,7 @@ impl Held<'_> {
             let (shard, mut bytes) = (&self.shards[number], fetched.get(at));
             // A shard and its index may both have been replaced since the manifest was written.
             if page == 0 {
-                let rest = bytes.strip_prefix(&shard.summary.to_bytes());
+                let rest = bytes.strip_prefix(&shard.summary.to_bytes()[..]);
                 bytes = rest.ok_or_else(|| shard.changed())?;
             }
             let entries = bytes.as_chunks::<ENTRY_BYTES>().0.iter();

@@ -1,15 +1,16 @@
 //! Reading many samples in one call, each checked against its index entry.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use feedline_core::Result;
-use feedline_loader::Request;
+use feedline_core::{Error, Result};
+use feedline_loader::{Request, warn};
 use feedline_remote::{Fetched, fetch};
 
 use crate::index::Entry;
 use crate::shard::{Shard, Stored};
 use crate::tar::BLOCK;
-use crate::{Sample, WebDataset, gzip};
+use crate::{Sample, WebDataset, first_dot, gzip};
 
 /// How many runs ahead of the copy the processor is asked to load.
 const AHEAD: usize = 4;
@@ -17,6 +18,8 @@ const AHEAD: usize = 4;
 const AHEAD_BYTES: u64 = 4096;
 /// Members start at multiples of 512 in a file, and a copy is far quicker if they do so in memory.
 const ALIGN: usize = 512;
+/// Many links to one large file could ask for far more memory than the shard has bytes.
+const MAX_LINKED_BYTES: u64 = 4 << 30;
 
 struct Run<'a> {
     shard: (usize, &'a Shard),
@@ -70,7 +73,7 @@ impl WebDataset {
             let shard = &self.shards[number];
             if let Stored::Local(local) = &shard.file {
                 local.note_read(shard, self.bytes)?;
-                local.prefetch_entry(entry);
+                local.prefetch_entry(shard, entry);
             }
             firsts.push(((number, shard), entry));
         }
@@ -83,7 +86,7 @@ impl WebDataset {
         }
         let mut runs = Vec::with_capacity(indices.len());
         for (shard, mut number) in firsts {
-            let (mut starts_sample, mut end) = (true, 0);
+            let (mut starts_sample, mut end, mut linked) = (true, 0, 0);
             while starts_sample || number != 0 {
                 let entry = match (&shard.1.scanned, &shard.1.file) {
                     (Some(entries), _) => entries[number as usize],
@@ -91,12 +94,20 @@ impl WebDataset {
                     (None, Stored::Remote(_)) => pages.entry(shard.0, number)?,
                 };
                 let entry = shard.1.checked(number, entry)?;
-                // A sample's runs ascend, so a damaged index cannot ask for more than the shard has.
-                if entry.offset < end {
+                if entry.is_target {
+                    linked += entry.len();
+                } else if entry.offset < end {
+                    // A sample's runs ascend, so a damaged index cannot ask for more than the shard has.
                     return Err(shard.1.changed());
+                } else {
+                    end = entry.offset + entry.len();
+                }
+                if linked > MAX_LINKED_BYTES {
+                    let error = Error::new("the links of one sample stand for over 4 GiB");
+                    return Err(shard.1.file.blame(error));
                 }
                 runs.push(Run { shard, number, entry, starts_sample });
-                (number, starts_sample, end) = (entry.next, false, entry.offset + entry.len());
+                (number, starts_sample) = (entry.next, false);
             }
         }
         Ok(runs)
@@ -151,13 +162,33 @@ impl WebDataset {
             if starts_sample {
                 block.start_sample(shard.0);
             }
-            if block.add_run(span) != Some(entry.check ^ entry.seal(number)) {
+            let crc = if entry.is_target { block.add_target(span) } else { block.add_run(span) };
+            let is_whole = entry.next != 0 || block.finish_sample();
+            if crc != Some(entry.check ^ entry.seal(number)) || !is_whole {
                 return Err(shard.1.changed());
             }
         }
         self.check_unchanged(&runs)?;
         let block = Arc::new(block);
+        let first = out.len();
         out.extend((0..block.len()).map(|at| Sample { block: Arc::clone(&block), at }));
+        if block.has_dotted_names() {
+            self.warn_of_first_dot(&out[first..]);
+        }
         Ok(())
+    }
+
+    /// On reading, since opening an indexed shard sees no names.
+    fn warn_of_first_dot(&self, samples: &[Sample]) {
+        if self.warned_of_first_dot.load(Relaxed) {
+            return;
+        }
+        let found = samples.iter().find_map(|sample| {
+            let warning = first_dot::warning(sample.key(), sample.fields().map(|field| field.0))?;
+            Some(format!("in {}, {warning}", self.shards[sample.shard()].name))
+        });
+        if let Some(warning) = found.filter(|_| !self.warned_of_first_dot.swap(true, Relaxed)) {
+            warn(warning);
+        }
     }
 }

@@ -5,11 +5,10 @@ use std::fmt;
 use crate::index::Summary;
 use crate::listing::Listed;
 use crate::scan::{FieldSets, Scan};
+use crate::{first_dot, padding};
 
 /// The most sets of fields that are reported, beside the usual one.
 const MOST_FIELD_SETS: usize = 5;
-/// tar pads an archive to 10 KiB, unless it is told otherwise.
-const USUAL_PADDING: u64 = 32 << 10;
 
 /// What [`Shards::index`](crate::Shards::index) found. It displays as a summary, without the warnings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,7 +62,7 @@ pub(crate) fn zero_tails<'a>(
     shards: impl Iterator<Item = (&'a str, &'a Summary)>,
 ) -> Option<String> {
     let what = "shards that end in many zeros, as an unfinished download may";
-    odd_shards(what, shards, |it| !it.gzip && it.file_bytes > it.tar_bytes + USUAL_PADDING)
+    odd_shards(what, shards, padding::is_unusual)
 }
 
 pub(crate) fn report(listed: &[Listed], scans: &[Scan], manifest: Option<String>) -> IndexReport {
@@ -79,7 +78,10 @@ pub(crate) fn report(listed: &[Listed], scans: &[Scan], manifest: Option<String>
     let mut sets: Vec<_> = sets.into_iter().collect();
     sets.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
     let fields = sets.first().map(|(fields, _)| fields.clone()).unwrap_or_default();
-    let mut warnings: Vec<String> = Vec::new();
+    let merged = sets
+        .iter()
+        .find_map(|(fields, (_, key))| first_dot::warning(key, fields.iter().map(String::as_str)));
+    let mut warnings: Vec<String> = merged.into_iter().collect();
     for (other, (count, key)) in sets.iter().skip(1).take(MOST_FIELD_SETS) {
         let (other, usual) = (other.join(", "), fields.join(", "));
         warnings.push(format!(
@@ -88,7 +90,7 @@ pub(crate) fn report(listed: &[Listed], scans: &[Scan], manifest: Option<String>
     }
     if sets.len() > 1 + MOST_FIELD_SETS {
         warnings.push(format!(
-            "other sets of fields: {}; a dot in a key ends it",
+            "other sets of fields: {}; a key ends at the first dot of a file's name",
             sets.len() - 1 - MOST_FIELD_SETS
         ));
     }

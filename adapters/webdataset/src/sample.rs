@@ -1,5 +1,6 @@
 //! A sample's fields, in a recycled buffer that it shares with the samples read with it.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +18,8 @@ pub(crate) struct Block {
     names: String,
     fields: Vec<Field>,
     samples: Vec<Record>,
+    /// The fields of the last sample that are links, and still lack their data.
+    links: VecDeque<usize>,
 }
 
 #[derive(Clone)]
@@ -36,10 +39,16 @@ impl Block {
         self.names.clear();
         self.fields.clear();
         self.samples.clear();
+        self.links.clear();
     }
 
     pub(crate) fn len(&self) -> usize {
         self.samples.len()
+    }
+
+    /// Whether any key or field's name has a dot in it.
+    pub(crate) fn has_dotted_names(&self) -> bool {
+        self.names.contains('.')
     }
 
     pub(crate) fn start_sample(&mut self, shard: usize) {
@@ -53,13 +62,13 @@ impl Block {
     /// Adds the members in `run` of the bytes to the last sample. It gives the CRC of their
     /// headers, or `None` if they are not whole members of a sample.
     pub(crate) fn add_run(&mut self, run: Range<usize>) -> Option<u32> {
-        let Self { bytes, names, fields, samples } = self;
+        let Self { bytes, names, fields, samples, links } = self;
         let (record, mut crc, mut at) = (samples.last_mut()?, crc32fast::Hasher::new(), run.start);
         while at < run.end {
             let Ok(Parsed::Member(member)) = tar::parse(&bytes[at..run.end], false) else {
                 return None;
             };
-            let (Kind::File, Name::Field { key, field }) =
+            let (Kind::File | Kind::HardLink | Kind::SymbolicLink, Name::Field { key, field }) =
                 (member.kind, tar::split_name(&member.name))
             else {
                 return None;
@@ -72,13 +81,35 @@ impl Block {
             }
             let (name, data) = (names.len(), at + member.headers);
             tar::push_field(field, names);
+            if member.kind.is_link() {
+                links.push_back(fields.len());
+            }
             fields.push(Field { name: name..names.len(), data: data..data + member.size as usize });
             record.fields.end += 1;
             crc.update(&bytes[at..data]);
             at += member.span() as usize;
         }
-        fields[record.fields.clone()].sort_unstable_by_key(|field| &names[field.name.clone()]);
         (!record.fields.is_empty()).then(|| crc.finalize())
+    }
+
+    /// Gives the last sample's next link the data of the member in `span` of the bytes. It returns
+    /// the CRC of that member's headers, or `None` if there is no such link or member.
+    pub(crate) fn add_target(&mut self, span: Range<usize>) -> Option<u32> {
+        let bytes = &self.bytes[span.clone()];
+        let Ok(Parsed::Member(member)) = tar::parse(bytes, false) else { return None };
+        (member.kind == Kind::File && member.span() == bytes.len() as u64).then_some(())?;
+        let data = span.start + member.headers;
+        self.fields[self.links.pop_front()?].data = data..data + member.size as usize;
+        Some(crc32fast::hash(&bytes[..member.headers]))
+    }
+
+    /// Puts the last sample's fields in name order, and says whether each has its data.
+    pub(crate) fn finish_sample(&mut self) -> bool {
+        let Self { names, fields, samples, links, .. } = self;
+        if let Some(record) = samples.last() {
+            fields[record.fields.clone()].sort_unstable_by_key(|field| &names[field.name.clone()]);
+        }
+        links.is_empty()
     }
 }
 
@@ -137,7 +168,7 @@ impl Sample {
 impl Clone for Sample {
     fn clone(&self) -> Self {
         let mut block = Lease::<Block>::default();
-        let Block { bytes, names, fields, samples } = &mut *block;
+        let Block { bytes, names, fields, samples, .. } = &mut *block;
         bytes.reserve_exact(self.fields().map(|field| field.1.len()).sum());
         names.push_str(self.key());
         for (name, data) in self.fields() {

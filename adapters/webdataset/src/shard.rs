@@ -7,11 +7,11 @@ use feedline_core::{Error, Result};
 use feedline_remote::{Location, Object};
 use parking_lot::Mutex;
 
-use crate::index::{Entry, INDEX_SUFFIX, SUMMARY_BYTES, Summary};
+use crate::index::{Entry, INDEX_SUFFIX, MAX_SUMMARY_BYTES, Summary};
 use crate::listing::Listed;
 use crate::local::Local;
-use crate::scan::{Input, Scan, scan};
-use crate::{gzip, remote};
+use crate::scan::{Input, LinkMode, Scan, scan};
+use crate::{gzip, padding, remote};
 
 /// How a shard's entries came to be known.
 #[derive(Debug)]
@@ -81,14 +81,26 @@ impl Stored {
 
     /// Reads all of the shard's headers.
     pub(crate) fn scan(&self, on_sample: impl FnMut(&[u8])) -> Result<Scan> {
+        let mut scanned = self.scan_with(LinkMode::Follow, on_sample)?;
+        let signature = scanned.summary.signature();
+        if let Some(links) = &mut scanned.summary.links {
+            links.without = match links.count {
+                0 => signature,
+                _ => self.scan_with(LinkMode::LeaveOut, |_| ())?.summary.signature(),
+            };
+        }
+        Ok(scanned)
+    }
+
+    pub(crate) fn scan_with(&self, links: LinkMode, on_sample: impl FnMut(&[u8])) -> Result<Scan> {
         let (file_bytes, mut input) = (self.size()?, self.stream(|| Ok(()))?);
         let mut magic = Vec::new();
         let peeked = input.by_ref().take(2).read_to_end(&mut magic).map_err(crate::scan::broken);
         let compressed = magic == gzip::MAGIC;
         let input = io::Cursor::new(magic).chain(input);
         let scanned = peeked.and_then(|_| match compressed {
-            true => scan(gzip::inflate(input), on_sample),
-            false => scan(input, on_sample),
+            true => scan(gzip::inflate(input), links, on_sample),
+            false => scan(input, links, on_sample),
         });
         let mut scanned = scanned.map_err(|error| self.blame(error))?;
         let summary = &mut scanned.summary;
@@ -97,14 +109,16 @@ impl Stored {
             summary.probes = Summary::gzip_probes(file_bytes);
         }
         summary.probe_hash = self.probe(summary)?;
-        gzip::check_size(summary).map_err(|error| self.blame(error))?;
+        gzip::check_size(summary)
+            .and_then(|()| padding::check(summary))
+            .map_err(|error| self.blame(error))?;
         Ok(scanned)
     }
 
     /// The summary in the shard's index, or why there is none to trust.
     pub(crate) fn indexed(&self, probed: bool) -> Result<Result<Summary, Origin>> {
         let (size, index) = (self.size()?, self.location().with_ending(INDEX_SUFFIX));
-        let read = index.start(SUMMARY_BYTES as u64).and_then(|(bytes, len)| {
+        let read = index.start(MAX_SUMMARY_BYTES as u64).and_then(|(bytes, len)| {
             Summary::from_index(&bytes, len).map_err(|error| error.context(&index))
         });
         let summary = match read {
@@ -112,6 +126,10 @@ impl Stored {
             Err(error) if is_absent(&index, &error) => return Ok(Err(Origin::Scan)),
             Err(error) => return Ok(Err(Origin::Rescan(error))),
         };
+        if summary.may_lack_links() {
+            let why = format!("{index}: it is of version 1, and may leave out the shard's links");
+            return Ok(Err(Origin::Rescan(Error::new(why))));
+        }
         let fresh =
             summary.file_bytes == size && (!probed || self.probe(&summary)? == summary.probe_hash);
         let stale = || Origin::Rescan(Error::new(format!("{index}: the shard has changed since")));
@@ -137,6 +155,8 @@ pub(crate) struct Shard {
     pub(crate) summary: Summary,
     /// The samples that the data set leaves out, ascending.
     pub(crate) excluded: Vec<u32>,
+    /// Their numbers when the links are left out, if there are any links.
+    pub(crate) excluded_without_links: Vec<u32>,
     /// A scattered compressed shard, while some stream holds it in memory.
     pub(crate) inflated: Mutex<Weak<Vec<u8>>>,
     /// The entries, if there is no index to read them from.
@@ -148,7 +168,7 @@ impl Shard {
     pub(crate) fn open(listed: &Listed, before_scan: impl Fn(&Stored)) -> Result<(Self, Origin)> {
         let size = listed.summary.map(|summary| summary.file_bytes).or(listed.size);
         let file = Stored::new(&listed.location, size);
-        let known = match listed.summary {
+        let known = match listed.summary.filter(|summary| !summary.may_lack_links()) {
             Some(summary) => Ok((summary, Origin::Manifest)),
             // In a store, the probes would be four more requests. Each read is checked in any case.
             None => file.indexed(matches!(file, Stored::Local(_)))?.map(|it| (it, Origin::Index)),
@@ -161,8 +181,17 @@ impl Shard {
                 (summary, Some(entries.into()), origin)
             }
         };
-        let (name, (excluded, inflated)) = (listed.name.clone(), Default::default());
-        Ok((Self { name, file, summary, excluded, inflated, scanned }, origin))
+        padding::check(&summary).map_err(|error| file.blame(error))?;
+        let shard = Self {
+            name: listed.name.clone(),
+            file,
+            summary,
+            excluded: Vec::new(),
+            excluded_without_links: Vec::new(),
+            inflated: Mutex::default(),
+            scanned,
+        };
+        Ok((shard, origin))
     }
 
     /// The samples that the data set has of this shard.

@@ -1,5 +1,6 @@
 //! Opening and indexing many shards at once.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -7,16 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use feedline_core::{Error, Result};
-use feedline_loader::{parallel_map, warn};
+use feedline_loader::{Info, parallel_map, warn};
 use feedline_remote::{Location, redact};
 
 use crate::index::INDEX_SUFFIX;
 use crate::listing::{Listed, Listing, is_folder};
 use crate::manifest::MANIFEST;
+use crate::named::Named;
+use crate::repeats::{self, Repeats};
 use crate::report::{left_out, odd_shards, report, zero_tails};
-use crate::scan::Scan;
+use crate::scan::{LinkMode, Scan};
 use crate::shard::{Origin, Shard, Stored};
-use crate::{IndexReport, WebDataset, energon, renew};
+use crate::{IndexReport, WebDataset, energon, info, renew};
 
 /// Opening is mostly waiting for a disk or a store, so it takes more threads than there may be cores.
 const DISK_THREADS: usize = 8;
@@ -29,7 +32,8 @@ const MANY_SHARDS: usize = 64;
 /// The names of shards, to be opened or indexed.
 ///
 /// A name is a file, a folder, a glob, a brace pattern or a manifest, as a path or a URL. A folder
-/// stands for the `.tar`, `.tar.gz` and `.tgz` files in it and its subfolders, in name order.
+/// stands for the `.tar`, `.tar.gz` and `.tgz` files in it and its subfolders, in name order. An
+/// unfinished download among them is an error, and a shard that is there twice is read once.
 #[must_use]
 pub struct Shards<'a> {
     names: Vec<PathBuf>,
@@ -61,10 +65,8 @@ impl<'a> Shards<'a> {
     }
 
     fn list(&self, default_split: Option<&str>) -> Result<Listing> {
-        let mut named = Vec::new();
-        for name in &self.names {
-            named.append(&mut Location::expand(name)?);
-        }
+        let expanded = Named::new(&self.names)?;
+        let named = &expanded.locations;
         let split = self.split.as_deref().or(default_split);
         if let ([folder], Some(split)) = (&named[..], split)
             && is_folder(folder)
@@ -89,7 +91,7 @@ impl<'a> Shards<'a> {
             }
             None => Ok(()),
         })?;
-        Listing::new(named)
+        Listing::new(expanded)
     }
 
     fn each<R: Send>(
@@ -130,20 +132,27 @@ impl<'a> Shards<'a> {
             exclude(&mut shard, &listed.excluded)?;
             Ok((shard, origin))
         })?;
-        drop(listing);
         let (shards, origins): (Vec<Shard>, Vec<Origin>) = opened.into_iter().unzip();
+        let summaries: Vec<_> = shards.iter().map(|shard| shard.summary).collect();
+        let repeats = repeats::find(&listing, &summaries)?;
+        repeats::warning(&repeats, &listing.shards).into_iter().for_each(warn);
+        let read_twice = read_twice(&listing, &repeats, &shards);
+        drop((listing, summaries));
+        let (shards, origins) =
+            (repeats::remove(&repeats, shards), repeats::remove(&repeats, origins));
+        warn_of_names_given_twice(&shards);
         warn_of_costs(&shards, &origins, started.elapsed());
         warn_of_left_out(&shards)?;
         zero_tails(shards.iter().map(|shard| (&*shard.name, &shard.summary)))
             .into_iter()
             .for_each(warn);
-        Ok(WebDataset::new(shards))
+        Ok(WebDataset::new(shards, read_twice))
     }
 
     /// Checks every shard's headers, and stores an index beside each as `NAME.fidx`. Their
     /// summaries go into `feedline.manifest`, in the folder that the samples' keys start from.
     pub fn index(&self) -> Result<IndexReport> {
-        let listing = self.list(None)?;
+        let mut listing = self.list(None)?;
         let scans = self.each(&listing.shards, |Listed { location, size, .. }| {
             let file = Stored::new(location, *size);
             if self.keep_indexes
@@ -159,7 +168,34 @@ impl<'a> Shards<'a> {
             Ok(scan)
         })?;
         let summaries: Vec<_> = scans.iter().map(|scan| scan.summary).collect();
-        Ok(report(&listing.shards, &scans, renew::manifests(&listing, &summaries)?))
+        // A web server shows no links, so the manifest must have each shard once.
+        let repeats = repeats::find(&listing, &summaries)?;
+        let warning = repeats::warning(&repeats, &listing.shards);
+        listing.shards = repeats::remove(&repeats, listing.shards);
+        let manifest = renew::manifests(&listing, &repeats::remove(&repeats, summaries))?;
+        let mut report = report(&listing.shards, &repeats::remove(&repeats, scans), manifest);
+        report.warnings.extend(warning);
+        Ok(report)
+    }
+}
+
+/// What version 1 of the order read, and why, if that was some shards twice.
+fn read_twice(listing: &Listing, repeats: &Repeats, shards: &[Shard]) -> Option<(Info, String)> {
+    let numbers = listing.with_marked_folders();
+    let fault = match repeats::example(repeats, &listing.shards) {
+        Some((repeat, original)) if repeat == original => format!("it read {repeat} twice"),
+        Some((repeat, original)) => format!("it read {repeat} as well as {original}"),
+        None if numbers.len() > shards.len() => "it read a folder with a marker twice".into(),
+        None => return None,
+    };
+    Some((info::without_links(numbers.into_iter().map(|number| &shards[number])), fault))
+}
+
+fn warn_of_names_given_twice(shards: &[Shard]) {
+    let mut seen = HashSet::new();
+    if let Some(again) = shards.iter().find(|shard| !seen.insert(&shard.name)) {
+        let again = again.file.location();
+        warn(format_args!("{again} is named more than once, so its samples come more often"));
     }
 }
 
@@ -220,6 +256,15 @@ fn exclude(shard: &mut Shard, keys: &[String]) -> Result<()> {
         warn(format_args!("{} has no sample {key} to exclude", shard.file.location()));
     }
     shard.excluded = found.into_iter().map(|(number, _)| number).collect();
+    if shard.summary.link_count() > 0 {
+        let mut number = 0;
+        shard.file.scan_with(LinkMode::LeaveOut, |key| {
+            if keys.iter().any(|excluded| *excluded == String::from_utf8_lossy(key)) {
+                shard.excluded_without_links.push(number);
+            }
+            number += 1;
+        })?;
+    }
     Ok(())
 }
 

@@ -9,16 +9,25 @@ const MOST_HEADERS: usize = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     File,
-    Link,
+    HardLink,
+    SymbolicLink,
     /// A folder, a device or a label: nothing that a sample could hold.
     Empty,
     Unknown,
+}
+
+impl Kind {
+    pub(crate) fn is_link(self) -> bool {
+        matches!(self, Self::HardLink | Self::SymbolicLink)
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Member<'a> {
     pub(crate) kind: Kind,
     pub(crate) name: Cow<'a, [u8]>,
+    /// A link's target, as it is written.
+    pub(crate) link: &'a [u8],
     /// The bytes of the headers, after which the data starts.
     pub(crate) headers: usize,
     pub(crate) size: u64,
@@ -40,10 +49,18 @@ pub(crate) enum Parsed<'a> {
     Need(usize),
 }
 
+/// What PAX and GNU headers say in place of the member's own.
+#[derive(Default)]
+struct Extended<'a> {
+    name: Option<&'a [u8]>,
+    link: Option<&'a [u8]>,
+    size: Option<u64>,
+}
+
 /// Parses the headers at the start of `bytes`. Their checksums are tested only if `check` is set.
 #[inline]
 pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static str> {
-    let (mut at, mut long_name, mut long_size) = (0, None, None);
+    let (mut at, mut long) = (0, Extended::default());
     loop {
         let Some(header) = bytes.get(at..).and_then(<[u8]>::first_chunk::<BLOCK>) else {
             return Ok(Parsed::Need(at + BLOCK));
@@ -58,7 +75,8 @@ pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static st
         at += BLOCK;
         let (kind, has_data) = match header[156] {
             b'0' | 0 | b'7' => (Kind::File, true),
-            b'1' | b'2' => (Kind::Link, false),
+            b'1' => (Kind::HardLink, false),
+            b'2' => (Kind::SymbolicLink, false),
             b'3'..=b'6' => (Kind::Empty, false),
             b'D' | b'V' => (Kind::Empty, true),
             b'S' => return Err(SPARSE),
@@ -72,8 +90,9 @@ pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static st
                     return Ok(Parsed::Need(end + BLOCK));
                 };
                 match flag {
-                    b'L' => long_name = Some(text(body)),
-                    b'x' | b'X' => pax(body, &mut long_name, &mut long_size)?,
+                    b'L' => long.name = Some(text(body)),
+                    b'K' => long.link = Some(text(body)),
+                    b'x' | b'X' => pax(body, &mut long)?,
                     b'g' if sets_name_or_size(body)? => {
                         return Err("a global PAX header sets every member's path or size");
                     }
@@ -83,6 +102,7 @@ pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static st
                         return Ok(Parsed::Member(Member {
                             kind: Kind::Empty,
                             name,
+                            link: &[],
                             headers: at,
                             size,
                         }));
@@ -94,7 +114,7 @@ pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static st
             }
             _ => (Kind::Unknown, true),
         };
-        let name = match long_name {
+        let name = match long.name {
             Some(name) => Cow::Borrowed(name),
             // GNU headers have other things where POSIX has the prefix.
             None if header[345] != 0 && &header[257..263] == b"ustar\0" => {
@@ -102,11 +122,15 @@ pub(crate) fn parse(bytes: &[u8], check: bool) -> Result<Parsed<'_>, &'static st
             }
             None => Cow::Borrowed(text(&header[..100])),
         };
-        let size = if has_data { long_size.unwrap_or(size) } else { 0 };
+        let size = if has_data { long.size.unwrap_or(size) } else { 0 };
         // Old archives mark a folder only by its slash.
         let is_folder = kind == Kind::File && size == 0 && name.ends_with(b"/");
         let kind = if is_folder { Kind::Empty } else { kind };
-        return Ok(Parsed::Member(Member { kind, name, headers: at, size }));
+        let link = match kind {
+            Kind::HardLink | Kind::SymbolicLink => long.link.unwrap_or(text(&header[157..257])),
+            _ => &[],
+        };
+        return Ok(Parsed::Member(Member { kind, name, link, headers: at, size }));
     }
 }
 
@@ -148,17 +172,13 @@ fn checksum_holds(header: &[u8; BLOCK]) -> bool {
 }
 
 fn sets_name_or_size(body: &[u8]) -> Result<bool, &'static str> {
-    let (mut name, mut size) = (None, None);
-    pax(body, &mut name, &mut size)?;
-    Ok(name.is_some() || size.is_some())
+    let mut long = Extended::default();
+    pax(body, &mut long)?;
+    Ok(long.name.is_some() || long.size.is_some())
 }
 
 /// Reads records of the form `LENGTH key=value\n`. An empty value undoes an earlier one.
-fn pax<'a>(
-    mut body: &'a [u8],
-    name: &mut Option<&'a [u8]>,
-    size: &mut Option<u64>,
-) -> Result<(), &'static str> {
+fn pax<'a>(mut body: &'a [u8], long: &mut Extended<'a>) -> Result<(), &'static str> {
     const MALFORMED: &str = "a PAX header is malformed";
     let decimal = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
     while body.first().is_some_and(|&byte| byte != 0) {
@@ -169,11 +189,13 @@ fn pax<'a>(
             .and_then(|record| record.strip_suffix(b"\n"))
             .ok_or(MALFORMED)?;
         if let Some(path) = record.strip_prefix(b"path=") {
-            *name = Some(path).filter(|path| !path.is_empty());
+            long.name = Some(path).filter(|path| !path.is_empty());
+        } else if let Some(path) = record.strip_prefix(b"linkpath=") {
+            long.link = Some(path).filter(|path| !path.is_empty());
         } else if record == b"size=" {
-            *size = None;
+            long.size = None;
         } else if let Some(digits) = record.strip_prefix(b"size=") {
-            *size = Some(decimal(digits).filter(|&size| size <= MOST_SIZE).ok_or(MALFORMED)?);
+            long.size = Some(decimal(digits).filter(|&size| size <= MOST_SIZE).ok_or(MALFORMED)?);
         } else if record.starts_with(b"GNU.sparse.") {
             return Err(SPARSE);
         }

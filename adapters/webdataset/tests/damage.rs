@@ -39,6 +39,8 @@ fn what_is_not_one_whole_tar_is_refused_with_its_cause() {
         (flipped, "at byte 1024, a header's checksum"),
         (whole.repeat(2), "more data follows"),
         ([&whole[..1024], &vec![0; 5 << 20]].concat(), "only zeros"),
+        ([&whole[..1024], &vec![0; 70 << 10]].concat(), "only zeros"),
+        (b"\x28\xb5\x2f\xfd".repeat(200), "compressed with zstd"),
     ] {
         assert!(refusal(&path, &bytes).contains(words), "{words}");
     }

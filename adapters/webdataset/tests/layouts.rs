@@ -88,14 +88,14 @@ fn no_member_with_data_is_left_out_without_a_word() {
     let folder = tempfile::tempdir().unwrap();
     let mut archive = Builder::new(Vec::new());
     append(&mut archive, Header::new_gnu(), EntryType::Directory, "d.d/", "");
-    append(&mut archive, Header::new_gnu(), EntryType::Link, "linked.jpg", "");
+    append(&mut archive, Header::new_gnu(), EntryType::Symlink, "latest", "");
     for name in ["a.jpg", "README", "__meta__/x.json"] {
         append(&mut archive, Header::new_gnu(), EntryType::Regular, name, "1");
     }
     write(&folder.path().join("odd.tar"), archive.into_inner().unwrap());
     Shards::new([folder.path()]).index().unwrap();
     assert_eq!(read(folder.path()).unwrap(), ["odd.tar/a jpg=1"]);
-    assert_eq!(warnings("no sample: 3; in odd.tar, linked.jpg is a link").len(), 1);
+    assert_eq!(warnings("no sample: 3; in odd.tar, latest is not named").len(), 1);
 }
 
 #[test]
@@ -192,4 +192,36 @@ fn a_clone_has_the_same_fields() {
         (clone.key(), &*common::text(&clone), clone.crc32()),
         ("b", "x=1234 y=56789", 0xcbf4_3926)
     );
+}
+
+#[test]
+fn files_that_a_dot_in_their_keys_merges_get_a_warning_that_names_the_rule() {
+    warnings("");
+    let folder = tempfile::tempdir().unwrap();
+    for (shard, names, merged) in [
+        ("dates.tar", ["22.01.txt", "22.02.txt"], true),
+        ("kaggle.tar", ["cat.0.jpg", "cat.1.jpg"], true),
+        ("stereo.tar", ["22.left.png", "22.right.png"], false),
+    ] {
+        let path = folder.path().join(shard);
+        write(&path, archive(&names.map(|name| (name, "1"))));
+        let report = Shards::new([&path]).index().unwrap();
+        assert_eq!(report.warnings.concat().contains("first dot"), merged);
+        assert_eq!(read(&path).unwrap().len(), 1);
+        assert_eq!(warnings(shard).concat().contains("first dot"), merged);
+    }
+}
+
+#[test]
+fn a_gzip_file_may_be_padded_with_zeros() {
+    let (folder, plain) = (tempfile::tempdir().unwrap(), numbered(0, 3));
+    let (head, tail) = plain.split_at(1500);
+    write(
+        &folder.path().join("s.tgz"),
+        [gzip(head), vec![0; 3], gzip(tail), vec![0; 100_000]].concat(),
+    );
+    let wanted = ["s.tgz/0000 txt=0000", "s.tgz/0001 txt=0001", "s.tgz/0002 txt=0002"];
+    assert_eq!(read(&folder).unwrap(), wanted);
+    Shards::new([&folder]).index().unwrap();
+    assert_eq!(read(&folder).unwrap(), wanted);
 }

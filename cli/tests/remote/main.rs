@@ -4,6 +4,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod listings;
+mod redirects;
 mod server;
 
 use std::fs;
@@ -36,6 +38,12 @@ fn data_set(shards: usize, samples: usize, size: usize) -> TempDir {
         fs::write(path, archive.into_inner().unwrap()).unwrap();
     }
     folder
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[test]
@@ -82,9 +90,8 @@ fn every_store_and_every_way_to_name_shards_gives_the_batches_of_the_disk() {
 #[test]
 fn a_checkpoint_of_a_filtered_mix_moves_from_a_disk_to_a_store_and_back() {
     let folder = data_set(4, 30, 100);
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(&fs::read(folder.path().join("bucket/set/s00.tar")).unwrap()).unwrap();
-    fs::write(folder.path().join("bucket/z.tar.gz"), gzip.finish().unwrap()).unwrap();
+    let shard = fs::read(folder.path().join("bucket/set/s00.tar")).unwrap();
+    fs::write(folder.path().join("bucket/z.tar.gz"), gzip(&shard)).unwrap();
     let text = "batch = 8\nlanes = 2\n[[source]]\nname = 'a'\npath = 'set/s{00..03}.tar'\n\
                 require = ['cls']\n[[source]]\nname = 'z'\npath = 'z.tar.gz'\n";
     fs::write(folder.path().join("bucket/mix.toml"), text).unwrap();
@@ -270,16 +277,14 @@ fn indexing_leaves_no_manifest_stale_and_a_stale_one_passes_no_other_data() {
 fn a_layout_that_is_costly_to_fetch_or_looks_unfinished_is_named() {
     let folder = data_set(2, 4, 10);
     let (server, set) = (Server::new(&folder), folder.path().join("bucket/set"));
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(&fs::read(set.join("s00.tar")).unwrap()).unwrap();
-    let gzip = gzip.finish().unwrap();
+    let gzip = gzip(&fs::read(set.join("s00.tar")).unwrap());
     fs::write(set.join("a.tgz"), &gzip).unwrap();
-    fs::write(set.join("b.tgz"), [gzip, vec![0; 512]].concat()).unwrap();
-    fs::write(set.join("zeros.tar"), vec![0; 100_000]).unwrap();
+    fs::write(set.join("b.tgz"), [gzip, vec![7; 512]].concat()).unwrap();
+    fs::write(set.join("zeros.tar"), vec![0; 1 << 17]).unwrap();
     for (names, words) in [
         ("s01.tar", "take many small requests"),
         ("a.tgz", "its 4 lanes fetch its 1 files many times"),
-        ("b.tgz", "followed by padding"),
+        ("b.tgz", "other data follows"),
         ("{s00,zeros}.tar", "end in many zeros"),
     ] {
         let run = format!("run {}/bucket/set/{names} --batch 4 --steps 1", server.address);

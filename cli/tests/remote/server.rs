@@ -30,6 +30,8 @@ pub(crate) enum Fault {
     StallWithin,
     IgnoreRange,
     Redirect(String),
+    /// A reply of 200 with this body.
+    Body(String),
     /// Headers in place of the usual ETag and time, which only the stores' clients are sent.
     Header(String),
 }
@@ -117,6 +119,7 @@ impl Site {
                     (status, String::new(), format!("<Code>Refused</Code>{headers}").into())
                 }
                 Fault::Redirect(ref to) => (302, format!("Location: {to}\r\n"), Vec::new()),
+                Fault::Body(ref body) => (200, String::new(), body.clone().into()),
                 _ => self.reply(&request, range, upload),
             };
             if let Some(noted) = self.requests.lock().unwrap().get_mut(request.number) {

@@ -1,0 +1,5 @@
+//! The parser of tenbin fields.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| feedline_webdataset::fuzzing::tenbin(bytes));
