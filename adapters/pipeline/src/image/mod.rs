@@ -1,4 +1,4 @@
-//! JPEG and PNG images, and the usual steps between a file and a network.
+//! Images, and the usual steps between a file and a network.
 //!
 //! ```
 //! use feedline::image::Image;
@@ -27,8 +27,10 @@ use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer
 use feedline_core::{Error, Result, SampleRng};
 use feedline_loader::{Array, DType};
 
+pub use self::codec::pixels;
+
 const MOST_PIXELS: u64 = 1 << 27;
-/// Neither format packs more pixels into a byte, so a header that claims more is lying.
+/// Neither JPEG nor PNG packs more pixels into a byte, so a header that claims more is lying.
 const MOST_PIXELS_A_BYTE: u64 = 10_000;
 
 /// Pixels of 8 bits a channel, grey or RGB, row by row.
@@ -78,9 +80,12 @@ fn random_part([width, height]: [u32; 2], least_area: f64, rng: &mut SampleRng) 
 }
 
 impl Image {
-    /// Decodes a JPEG or a PNG of up to 2^27 pixels, whatever its field is called. Grey stays grey,
-    /// all else becomes RGB, and alpha is dropped. Of 16 bits the upper 8 are kept. EXIF's orientation
-    /// and colour profiles are not applied. A truncated file is an error.
+    /// Decodes a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM of up to 2^27 pixels, whatever its field is
+    /// called. Grey stays grey, all else becomes RGB, and alpha is dropped. EXIF's orientation and
+    /// colour profiles are not applied. A truncated file is an error.
+    ///
+    /// Of 16-bit colour the upper 8 bits are kept, with a warning. 16-bit grey, such as a depth map,
+    /// is an error. [`pixels`] keeps both whole.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         codec::decode_rows(bytes, |[_, height]| 0..height)
     }
