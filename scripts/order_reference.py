@@ -5,11 +5,12 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from itertools import accumulate, islice
+from itertools import accumulate, count, islice
+from math import gcd
 from pathlib import Path
 from typing import Any
 
-PINNED = Path(__file__).resolve().parents[1] / "core" / "tests" / "data" / "order-v1.json"
+PINNED = Path(__file__).resolve().parents[1] / "core" / "tests" / "data"
 G, A, B, WORD = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 2**64
 
 
@@ -60,9 +61,29 @@ def permute(n: int, key: int) -> Callable[[int], int]:
     return apply
 
 
+def epoch_start(case: dict[str, Any], epoch: int) -> int:
+    position = 0
+    for later in range(1, epoch + 1) if "fresh_starts" in case else ():
+        position += case["samples"]
+        if later in case["fresh_starts"]:
+            position += -position % case["batch"]
+    return position or epoch * case["samples"]
+
+
+def epoch_of(case: dict[str, Any], position: int) -> int:
+    epoch: int = position // case["samples"]
+    while epoch_start(case, epoch) > position:
+        epoch -= 1
+    return epoch
+
+
+def rotation(case: dict[str, Any], epoch: int, *words: int) -> int:
+    return next(generator(hash_words(case["seed"], case["source"], epoch, 6, *words)))
+
+
 def window_sample(case: dict[str, Any], position: int) -> int:
     n, batch, lanes, files = case["samples"], case["batch"], case["lanes"], case.get("files")
-    epoch = position // n
+    epoch = epoch_of(case, position)
     key = (case["seed"], case["source"], epoch)
     size = min(-(-(2**20) * n // case["bytes"]), 2**20) if "bytes" in case else 1024
     if files:
@@ -70,13 +91,21 @@ def window_sample(case: dict[str, Any], position: int) -> int:
     else:
         size = max(min(size, n // (8 * lanes)), 1)
         starts = [*range(0, n, size), n]
-    slots = map(permute(len(starts) - 1, hash_words(*key, 2)), range(len(starts) - 1))
+    units, cycle = len(starts) - 1, epoch - epoch % lanes
+    permuting = cycle if case.get("rotated") and units <= lanes else epoch
+    slots = map(permute(units, hash_words(*key[:2], permuting, 2)), range(units))
     sequence = [(s, i) for s, b in enumerate(slots) for i in range(starts[b], starts[b + 1])]
+    if case.get("rotated"):
+        stride = next(s for s in count(lanes * 40503 >> 16) if gcd(s, lanes) == 1)
+        turn = (
+            rotation(case, cycle) * n >> 64 if cycle else 0
+        ) + epoch * stride % lanes * n // lanes
+        sequence = sequence[turn % n :] + sequence[: turn % n]
 
     def lane_of(p: int) -> int:
         return p % batch // (batch // lanes)
 
-    positions = sorted(range(epoch * n, (epoch + 1) * n), key=lane_of)
+    positions = sorted(range(epoch_start(case, epoch), epoch_start(case, epoch) + n), key=lane_of)
     share = [place for place, p in enumerate(positions) if lane_of(p) == lane_of(position)]
 
     def window_of(place: int) -> int:
@@ -91,10 +120,32 @@ def window_sample(case: dict[str, Any], position: int) -> int:
 
 
 def sample(case: dict[str, Any], position: int) -> int:
-    epoch, place = divmod(position, case["samples"])
+    epoch = epoch_of(case, position)
+    place = position - epoch_start(case, epoch)
     if case["shuffle"] == "full":
         return permute(case["samples"], hash_words(case["seed"], case["source"], epoch, 1))(place)
     return place if case["shuffle"] == "none" else window_sample(case, position)
+
+
+def phase(lane: int, source: int) -> int:
+    turned = int(f"{lane % 2**16:016b}"[::-1], 2)
+    return (turned + source // 2 * 40503) % 2**16 ^ source % 2 * 0xFFFF
+
+
+def lane_sample(case: dict[str, Any], cursor: int) -> int:
+    lanes, stream = case["lanes"], case["lane"]
+    if case.get("small"):
+        stream = sorted(range(lanes), key=lambda lane: phase(lane, case["source"])).index(stream)
+        case = case | {"batch": lanes}
+    width = case["batch"] // lanes
+    step, column = divmod(cursor, width)
+    if (
+        case.get("rotated")
+        and case["shuffle"] == "none"
+        and step * case["batch"] >= case["samples"]
+    ):
+        stream = (stream + (rotation(case, 0, step) * lanes >> 64)) % lanes
+    return sample(case, step * case["batch"] + stream * width + column)
 
 
 def buffered(items: list[int], size: int, key: int) -> Iterator[int]:
@@ -116,8 +167,7 @@ def mixed(weights: list[float], lane: int) -> Iterator[int]:
         if all(abs(ratio * scale - whole) < 1e-9 for ratio, whole in zip(ratios, w, strict=True)):
             break
     total, counts, sources = sum(w), [0] * len(w), range(len(w))
-    turned = int(f"{lane % 2**16:016b}"[::-1], 2)
-    phases = [(turned + i // 2 * 40503) % 2**16 ^ i % 2 * 0xFFFF for i in sources]
+    phases = [phase(lane, i) for i in sources]
 
     def soonest(parts: list[int], lag: list[int]) -> int:
         lagging = [i for i in sources if lag[i] > 0]
@@ -155,7 +205,45 @@ def packed(documents: list[list[int]], lengths: list[int], pool: int) -> Iterato
         yield row
 
 
-def computed(pinned: dict[str, Any]) -> dict[str, Any]:
+def split(lengths: list[int], epochs: list[int], length: int, size: int) -> Iterator[list[int]]:
+    """Rows of one key, from one source. With equal `epochs`, it is not a small one."""
+    left, drawn = list(lengths), iter(range(len(lengths)))
+    pool: list[int] = []
+
+    def ready() -> list[int]:
+        while len(pool) < size and all(left[d] <= length for d in pool):
+            pool.append(next(drawn))
+        return [d for d in pool if epochs[d] == epochs[pool[0]]]
+
+    while True:
+        if long := [d for d in ready() if left[d] > length]:
+            left[long[0]] -= length
+            yield long[:1]
+            continue
+        row, room, choices = [], length, pool[:1]
+        while choices:
+            row.append(max(choices, key=left.__getitem__))
+            pool.remove(row[-1])
+            room -= left[row[-1]]
+            choices = [d for d in ready() if left[d] <= room]
+        yield row
+
+
+def version_2(pinned: dict[str, Any]) -> dict[str, Any]:
+    """The pinned file of what version 2 adds, with every result worked out again."""
+
+    def indices(case: dict[str, Any]) -> list[int]:
+        return [lane_sample(case, case["cursor"] + at) for at in range(40)]
+
+    lengths = [1 + d * 7 % 23 for d in range(100)]
+    return {
+        "streams": [case | {"indices": indices(case)} for case in pinned["streams"]],
+        "split": list(islice(split(lengths, [0] * 100, 10, 5), 30)),
+        "split_small": list(islice(split(lengths, [d // 4 for d in range(100)], 10, 9), 30)),
+    }
+
+
+def version_1(pinned: dict[str, Any]) -> dict[str, Any]:
     """The pinned file, with every result worked out again."""
 
     def indices(case: dict[str, Any]) -> list[int]:
@@ -175,7 +263,8 @@ def computed(pinned: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    pinned = json.loads(PINNED.read_text())
-    if wrong := [name for name, value in computed(pinned).items() if value != pinned[name]]:
-        sys.exit(f"the specification and {PINNED.name} disagree on: {', '.join(wrong)}")
-    print(f"the specification gives the values in {PINNED.name}")
+    for file, compute in (("order-v1.json", version_1), ("order-v2.json", version_2)):
+        pinned = json.loads((PINNED / file).read_text())
+        if wrong := [name for name, value in compute(pinned).items() if value != pinned[name]]:
+            sys.exit(f"the specification and {file} disagree on: {', '.join(wrong)}")
+        print(f"the specification gives the values in {file}")

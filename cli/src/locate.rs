@@ -1,8 +1,9 @@
 //! `feedline locate`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use feedline::{Config, Result, Sighting};
+use feedline::{Checkpoints, Config, Result, Sighting, World};
 
 use crate::flags::DataFlags;
 use crate::terminal;
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// In a run that has --epochs, which masks the filtered samples that an endless one passes over
     #[arg(long)]
     finite: bool,
+    /// In the job whose checkpoints are in DIR, if it was resumed for more epochs or upgraded
+    #[arg(long, value_name = "DIR")]
+    resume: Option<PathBuf>,
     /// Print a JSON line for each place
     #[arg(long)]
     json: bool,
@@ -32,8 +36,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let batches = args.data.open(Config::without_decoding)?;
-    let batches = if args.finite { batches.epochs(args.epochs) } else { batches };
+    let mut batches = args.data.open(Config::without_decoding)?;
+    if args.finite {
+        batches = batches.epochs(args.epochs);
+    }
+    if let Some(folder) = &args.resume {
+        let state = Checkpoints::new(folder).up_to_for(u64::MAX, &batches, &World::single())?;
+        batches = batches.resume(state);
+    }
     let sightings = batches.locate(&args.key, args.epochs)?;
     if sightings.is_empty() {
         terminal::note(format_args!(

@@ -55,7 +55,7 @@ struct Length {
     /// The last batch of --epochs: pad (and mask), drop, or short (one rank only) [default: pad]
     #[arg(long, value_name = "KIND", requires = "epochs")]
     remainder: Option<Remainder>,
-    /// One pass in storage order, padded, with nothing packed
+    /// One pass in storage order, padded, in which each sample and each token comes once
     #[arg(long, conflicts_with = "epochs")]
     eval: bool,
 }

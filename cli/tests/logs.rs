@@ -116,3 +116,32 @@ fn a_plain_log_is_judged_rightly_across_resumes_on_other_ranks() {
     assert_eq!(kinds(&[(4, 150), (2, 300), (4, 500)], |epoch| epoch), [""; 0]);
     assert_eq!(kinds(&[(4, 1000), (2, 1125)], |_| 0)[0], "same-order");
 }
+
+#[test]
+fn the_pieces_of_a_split_document_are_no_repeats_in_any_kind_of_log() {
+    let dir = tempfile::tempdir().unwrap();
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/v1/tokens.tar.gz");
+    let file = format!(
+        "batch = 4\nlanes = 2\n[[source]]\nname = 't'\npath = '{data}'\n[pack]\ntokens = 2"
+    );
+    fs::write(dir.path().join("p.toml"), file).unwrap();
+    let mut printed = String::new();
+    for format in ["native", "energon"] {
+        let run = format!("run p.toml --log {format} --log-format {format} --save {format}-state");
+        printed = feedline(dir.path(), &format!("{run} --steps 50 --print")).1;
+        for rank in 0..2 {
+            let more = format!("{run} --steps 200 --resume {format}-state --rank {rank} --ranks 2");
+            assert_eq!(feedline(dir.path(), &more).0, 0);
+        }
+    }
+    fs::write(dir.path().join("printed.jsonl"), printed).unwrap();
+    // The 40 documents make about 137 rows.
+    for (log, deliveries) in
+        [("native", 225..240), ("energon", 225..240), ("printed.jsonl", 55..65)]
+    {
+        let verdict = json(dir.path(), &format!("audit {log} --json"));
+        let is_error = |finding: &&Value| finding["kind"] != "poor-shuffle";
+        assert_eq!(verdict["findings"].as_array().unwrap().iter().find(is_error), None, "{log}");
+        assert!(deliveries.contains(&verdict["deliveries"].as_u64().unwrap()), "{log}: {verdict}");
+    }
+}

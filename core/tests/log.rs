@@ -122,10 +122,23 @@ fn the_stored_logs_are_read_and_written_as_ever() {
 }
 
 #[test]
+fn version_2_is_version_1_with_pieces() {
+    let (mut native, mut energon) = (Vec::new(), Vec::new());
+    let run = stored_run().0.pieces(true);
+    NativeEncoder::start(&run, &mut native).unwrap();
+    EnergonEncoder::start(&run, &mut energon).unwrap();
+    assert!(native.starts_with(b"FEEDLOG\x02") && STORED[0][8..].starts_with(&native[8..]));
+    for log in [native, energon] {
+        assert_eq!(decode(log), [format!("{:?}", Event::Header(run.clone()))]);
+    }
+}
+
+#[test]
 fn a_newer_log_is_refused_by_its_version() {
-    let cause = "the log has format version 2, and this feedline reads 1\n  use a newer feedline";
-    assert_eq!(refusal(b"FEEDLOG\x02"), format!("log: {cause}"));
-    let line = r#"{"t": "SavableLoader.__init__", "r": 0, "feedline_version": 2, "feedline": []}"#;
+    let cause =
+        "the log has format version 3, and this feedline reads up to 2\n  use a newer feedline";
+    assert_eq!(refusal(b"FEEDLOG\x03"), format!("log: {cause}"));
+    let line = r#"{"t": "SavableLoader.__init__", "r": 0, "feedline_version": 3, "feedline": []}"#;
     assert_eq!(refusal(line), format!("log:1: {cause}"));
 }
 

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use common::{Numbers, failure};
 use feedline_core::{Error, Shuffle, State};
 use feedline_loader::{
-    Array, Arrays, Batches, Column, DType, Evaluation, Example, Memory, Mix, Packing, Pipeline,
-    Stream, World,
+    Array, Arrays, Batches, Column, DType, Evaluation, Example, Memory, Mix, PackLong, Packing,
+    Pipeline, Stream, World,
 };
 use serde_json::{Value, json};
 
@@ -87,7 +87,8 @@ fn ids_and_masks_are_carried_through_maps() {
             Ok::<_, Error>(if x == 3 { fresh.with("_mask", false) } else { fresh })
         })
         .keep_only(["x"]);
-    let packed = pipeline.clone().batch_packed(6, Packing::new().key("x", 1));
+    let packed =
+        pipeline.clone().batch_packed(6, Packing::new().key("x", 1).long(PackLong::Truncate));
     for batches in [pipeline.clone().batch_arrays(6), packed] {
         let batches = run(&batches.eval(), World::single());
         assert!(batches[0].get("z").is_none());
@@ -151,9 +152,10 @@ fn next_fit(case: &Value) -> Vec<Value> {
     let names = case["examples"][0].as_object().unwrap().keys();
     let length =
         |name: &str| case["lengths"].as_u64().or(case["lengths"][name].as_u64()).unwrap() as usize;
-    let packing = names
-        .clone()
-        .fold(Packing::new().next_fit(), |packing, name| packing.key(name, length(name)));
+    let packing =
+        names.clone().fold(Packing::new().next_fit().long(PackLong::Truncate), |packing, name| {
+            packing.key(name, length(name))
+        });
     // The original's input ends. Here a document that fills a row closes the last one.
     let filler: Value = names.map(|name| (name.clone(), json!(vec![-1; length(name)]))).collect();
     let documents = case["examples"].as_array().unwrap().iter().chain([&filler]).map(document);
@@ -224,7 +226,7 @@ fn a_packed_mix_resumes_by_reading_only_the_waiting_documents() {
     let state = |rank| {
         let mut loader = batches.clone().steps(1000).start(World::new(rank, 2)).unwrap();
         assert_eq!(loader.by_ref().count(), 1000);
-        assert!(loader.probe().stats().truncated() > 0);
+        assert!(loader.probe().stats().split() > 0);
         loader.state()
     };
     let state = State::merge([state(0), state(1)]).unwrap();

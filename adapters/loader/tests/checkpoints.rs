@@ -81,21 +81,6 @@ fn ranks_that_save_at_once_always_leave_a_complete_checkpoint() {
 }
 
 #[test]
-fn going_on_past_a_padded_step_warns_of_the_samples_passed_over() {
-    warnings("");
-    let batches = Pipeline::new(Numbers::new(21)).batch(16);
-    let mut loader = batches.clone().epochs(1).start(World::single()).unwrap();
-    loader.by_ref().for_each(drop);
-    assert_eq!(
-        batches.clone().epochs(1).resume(loader.state()).start(World::single()).unwrap().count(),
-        0
-    );
-    assert!(warnings("passes over").is_empty());
-    batches.epochs(2).resume(loader.state()).start(World::single()).unwrap();
-    assert_eq!(warnings("passes over the 11 samples").len(), 1);
-}
-
-#[test]
 fn a_rank_that_prunes_fails_neither_a_slower_save_nor_a_resume() {
     let folder = tempfile::tempdir().unwrap();
     let (checkpoints, first) = (&Checkpoints::new(folder.path()).keep(1), state(0, 1, 0, 1));

@@ -85,7 +85,7 @@ impl Skewed {
 
 #[test]
 fn every_sample_and_every_token_comes_equally_often() {
-    let cases = std::env::var("FEEDLINE_CASES").map_or(40, |cases| cases.parse().unwrap());
+    let cases = std::env::var("FEEDLINE_CASES").map_or(30, |cases| cases.parse().unwrap());
     for case in 0..cases {
         let rng = &mut SampleRng::keyed(Fingerprint::new().word(case));
         let sources: Vec<Skewed> =

@@ -167,7 +167,7 @@ fn a_packed_evaluation_lists_its_ids_and_leaves_out_masked_documents() {
 #[test]
 fn hosts_with_examples_of_their_own_refuse_to_lose_tokens() {
     let batches = documents(&[3, 9]).batch_packed(2, Packing::new().key("t", 4)).eval_per_host([2]);
-    assert!(failure(&batches).contains("sample 1: it is longer than a row"));
+    assert!(failure(&batches).contains("sample 1 of source 0: it is longer than a row"));
 }
 
 #[test]

@@ -159,7 +159,7 @@ fn a_read_error_comes_at_the_step_that_needs_the_sample() {
                 .batch(8)
                 .lanes(2)
         };
-        let sound = global(&mix(source.clone()).steps(225), 1);
+        let sound = global(&mix(source.clone()).steps(230), 1);
         for bad in [0, 417, 899] {
             let due = sound.iter().position(|rows| rows.contains(&vec![bad])).unwrap();
             for (threads, start) in [(1, 0), (3, due as u64 / 2)] {

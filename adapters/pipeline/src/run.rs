@@ -177,6 +177,13 @@ fn json_line(batch: &Batch<Arrays>, packed: bool, line: &mut Vec<u8>) {
         true => list(line, samples, |line, _| string(line, keys.next())),
         false => string(line, samples.last().and_then(|_| keys.next())),
     });
+    let offsets = batch.piece_offsets();
+    if offsets.iter().any(|&offset| offset > 0) {
+        line.extend_from_slice(b", \"piece_offsets\": ");
+        list(line, (0..batch.rows()).map(|row| &offsets[batch.row(row)]), |line, offsets| {
+            list(line, offsets.iter().copied(), number);
+        });
+    }
     if let Some(Ok(checksums)) = batch.get(CRC32).map(|_| batch.array(CRC32)?.values::<u32>()) {
         line.extend_from_slice(b", \"crc32\": ");
         list(line, checksums.iter().zip(batch.mask()), |line, (&checksum, real)| match real {
@@ -235,6 +242,7 @@ impl fmt::Display for Summary {
         let counts = [
             (stats.filtered(), "filtered out"),
             (stats.skipped(), "skipped"),
+            (stats.split(), "split"),
             (stats.truncated(), "truncated"),
         ];
         for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {

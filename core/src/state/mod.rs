@@ -51,6 +51,20 @@ struct Fields {
     earlier: Vec<(u64, LaneState)>,
 }
 
+impl Fields {
+    fn fingerprint(&self) -> u64 {
+        self.history.as_ref().map_or_else(|| self.identity.fingerprint(), |it| it.fingerprint)
+    }
+
+    fn differences(&self, other: &Self) -> Vec<String> {
+        // A job that goes on from version 1 may see its data rightly where that did not.
+        let upgraded = self.history.is_some() != other.history.is_some()
+            && self.fingerprint() == other.fingerprint()
+            && self.identity.fingerprint() != other.identity.fingerprint();
+        if upgraded { Vec::new() } else { self.identity.differences(&other.identity) }
+    }
+}
+
 impl State {
     /// The state of the host that takes `rows`, before `step` of a run that began at step `began`.
     pub fn new(identity: Identity, began: u64, step: u64, rows: Vec<Range<usize>>) -> Self {
@@ -134,7 +148,7 @@ impl State {
 
     /// A hash that is the same in all the states of one job, and differs between orders.
     pub fn fingerprint(&self) -> u64 {
-        self.history().map_or_else(|| self.0.identity.fingerprint(), |history| history.fingerprint)
+        self.0.fingerprint()
     }
 
     /// What the job's earlier launches settled, unless the state is of version 1 of the order.
@@ -144,7 +158,7 @@ impl State {
 
     /// The settings and data in which this state's run differs from `other`'s, a phrase each.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        self.0.identity.differences(&other.0.identity)
+        self.0.differences(&other.0)
     }
 
     /// The rows that this state covers.
@@ -213,7 +227,7 @@ impl State {
         let mut merged = states.next().ok_or_else(|| Error::new("there are no states to merge"))?;
         let all = &mut merged.0;
         for Self(one) in states {
-            if let Some(difference) = all.identity.differences(&one.identity).first() {
+            if let Some(difference) = all.differences(&one).first() {
                 return Err(Error::new(format_args!("ranks disagree: one has {difference}")));
             }
             if one.began != all.began || (one.step != all.step && !all.stopped) {

@@ -78,8 +78,8 @@ impl Epochs {
     /// This process's rows in an epoch's first `steps` steps, without a pass's padding.
     pub(crate) fn items(&self, steps: u64) -> usize {
         let mut positions = u128::from(steps) * self.batch();
-        if self.are_passes() {
-            positions = positions.min(self.samples);
+        if let Some(rows) = self.run.eval_rows {
+            positions = positions.min(rows.into());
         }
         let (full, rest) = (positions / self.batch(), (positions % self.batch()) as usize);
         let items = |rows: &Range<usize>| {

@@ -1,0 +1,107 @@
+//! What version 2 of the order adds, against its pinned values.
+
+use feedline_core::lane::{Lane, Mix, Packer, Supply};
+use feedline_core::{Layout, Order, Result, Shuffle};
+use serde_json::{Value, from_value, json};
+
+fn pinned() -> Value {
+    serde_json::from_str(include_str!("data/order-v2.json")).unwrap()
+}
+
+#[test]
+fn lane_streams_never_change_and_can_be_inverted() {
+    for case in pinned()["streams"].as_array().unwrap() {
+        let number = |name: &str| case[name].as_u64().unwrap();
+        let list = |name: &str| from_value::<Vec<u64>>(case[name].clone()).ok();
+        let (lane, lanes) = (number("lane") as usize, number("lanes") as usize);
+        let layout = Layout::new(number("batch") as usize).unwrap().with_lanes(lanes).unwrap();
+        let mut builder = Order::builder(number("samples"), layout)
+            .seed(number("seed"))
+            .source(number("source") as u32)
+            .shuffle(case["shuffle"].as_str().unwrap().parse().unwrap());
+        if let Some(files) = list("files") {
+            builder = builder.whole_files(files);
+        }
+        let mut order = builder.build().unwrap();
+        order = order.with_fresh_starts(&list("fresh_starts").unwrap_or_default());
+        if case["small"] == true {
+            let turns = Mix::new(&[1.0; 2]).unwrap().turns(number("source") as usize, lanes);
+            order = order.interleaved(&turns);
+        }
+        if case["rotated"] == true {
+            assert!(order.ties_samples_to_lanes(), "{case}");
+            order = order.rotated();
+        }
+        let mut ids = Vec::new();
+        order.extend_lane(lane, number("cursor"), 40, &mut ids);
+        assert_eq!(Some(ids.iter().map(|id| id.index).collect()), list("indices"), "{case}");
+        for (cursor, id) in (number("cursor")..).zip(ids) {
+            assert_eq!(order.lane_of(id.index, id.epoch), Some((lane, cursor)), "{case}");
+        }
+    }
+}
+
+/// A document is its number and the tokens that it has left.
+struct Documents {
+    epoch: Option<u64>,
+}
+
+impl Supply for Documents {
+    type Document = (u64, usize);
+
+    fn draw(&mut self, _source: usize, cursor: u64) -> Result<Option<(u64, usize)>> {
+        Ok(Some((cursor, 1 + cursor as usize * 7 % 23)))
+    }
+
+    fn length(&self, document: &(u64, usize), _key: usize) -> usize {
+        document.1
+    }
+
+    fn split(&mut self, document: &mut (u64, usize), length: usize) -> (u64, usize) {
+        document.1 -= length;
+        (document.0, length)
+    }
+
+    fn epoch(&self, document: &(u64, usize)) -> Option<(u32, u64)> {
+        self.epoch.map(|samples| (0, document.0 / samples))
+    }
+}
+
+#[test]
+fn split_rows_never_change() {
+    for (name, pool, epoch) in [("split", 5, None), ("split_small", 9, Some(4))] {
+        let packer = Packer::new(&[10]).unwrap().with_pool(pool).unwrap();
+        let mut lane = Lane::new(0, Mix::new(&[1.0]).unwrap(), Some(packer));
+        let row = |_| {
+            let mut row = Vec::new();
+            lane.next_row(&mut Documents { epoch }, &mut row).unwrap();
+            row.into_iter().map(|document| document.0).collect::<Vec<_>>()
+        };
+        assert_eq!(json!((0..30).map(row).collect::<Vec<_>>()), pinned()[name]);
+    }
+}
+
+#[test]
+fn only_the_orders_that_were_uneven_are_changed() {
+    let order = |samples, shuffle| {
+        Order::builder(samples, Layout::new(32).unwrap().with_lanes(8).unwrap()).shuffle(shuffle)
+    };
+    let files =
+        |count: u64| order(6400, Shuffle::Window).whole_files(vec![6400 / count; count as usize]);
+    for (order, tied) in [
+        (order(6400, Shuffle::Full), false),
+        (order(6400, Shuffle::Window), false),
+        (order(6400, Shuffle::Window).block(101), true),
+        (order(6400, Shuffle::None), true),
+        (order(6404, Shuffle::None), false),
+        (files(64), false),
+        (files(50), true),
+    ] {
+        assert_eq!(order.clone().build().unwrap().ties_samples_to_lanes(), tied, "{order:?}");
+    }
+    for (samples, lookahead, small) in
+        [(31, 32, true), (32, 32, false), (263, 33, true), (264, 33, false)]
+    {
+        assert_eq!(order(samples, Shuffle::Full).build().unwrap().is_small(lookahead), small);
+    }
+}
