@@ -36,7 +36,7 @@ fn reading(criterion: &mut Criterion, folder: &Path) {
         let cells = array.values_mut::<f64>().unwrap();
         cells.iter_mut().zip(values()).for_each(|(cell, value)| *cell = value.into());
     }
-    arrays.write_npz(&day).unwrap();
+    feedline::formats::npy::write_npz(&arrays, &day).unwrap();
 
     let (binary, day) = (Criteo::builder([binary]), Criteo::builder([day]));
     let mut group = criterion.benchmark_group("criteo/read");

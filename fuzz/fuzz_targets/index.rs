@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| feedline_webdataset::fuzzing::index(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| feedline_formats::fuzzing::index(bytes));

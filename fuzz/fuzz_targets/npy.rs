@@ -5,7 +5,7 @@
 use feedline_loader::Array;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(array) = Array::from_npy(bytes) {
+    if let Ok(array) = feedline_formats::npy::read(bytes) {
         let mut stored = bytes[bytes.len() - array.bytes().len()..].to_vec();
         let mut decoded = array.bytes().to_vec();
         stored.sort_unstable();

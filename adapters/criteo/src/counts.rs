@@ -4,6 +4,7 @@ use std::path::Path;
 
 use bytemuck::cast_slice;
 use feedline_core::{Error, Result};
+use feedline_formats::npy;
 use feedline_loader::{Arrays, DType};
 
 use crate::layout::CATEGORIES;
@@ -49,7 +50,7 @@ pub(crate) fn write(staging: &Staging, categories: &[u32], days: &[u64]) -> Resu
         let mut arrays = Arrays::default();
         let [array] = arrays.add([(name, dtype, &[len][..])]);
         array.bytes_mut().copy_from_slice(bytes);
-        arrays.write_npz(staging.path(file))
+        npy::write_npz(&arrays, staging.path(file))
     };
     write(FILES[0], CATEGORY_COUNTS, DType::I32, categories.len(), cast_slice(categories))?;
     write(FILES[1], DAY_ROWS, DType::I64, days.len(), cast_slice(days))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Fingerprint, Result};
-use feedline_loader::file::{self, Stamp};
+use feedline_storage::file::{self, Stamp};
 
 use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, Words};
 use crate::math::Modulus;

@@ -3,7 +3,8 @@
 use std::io::Read;
 
 use feedline_core::{Error, Result};
-use feedline_loader::{DType, NpyHeader};
+use feedline_formats::npy::NpyHeader;
+use feedline_loader::DType;
 
 use crate::math::{Modulus, ROUNDER};
 use crate::simd::Isa;

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Result};
-use feedline_loader::file;
+use feedline_storage::file;
 use flate2::bufread::DeflateDecoder;
 use zip::read::ZipFile;
 use zip::result::ZipError;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Fingerprint, Result, Shuffle};
 use feedline_loader::Info;
-use feedline_remote::{Location, redact};
+use feedline_storage::{Location, redact};
 
 use crate::day::Day;
 use crate::days::{is_day, sort_days};

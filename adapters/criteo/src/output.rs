@@ -86,7 +86,7 @@ pub(crate) struct Staging {
 impl Staging {
     pub(crate) fn open(out: &Path, job: &str) -> Result<Self> {
         let folder = out.join(format!("unfinished-{job}"));
-        fs::create_dir_all(feedline_loader::file::local(&folder)?)
+        fs::create_dir_all(feedline_storage::file::local(&folder)?)
             .map_err(|error| write_error(out, error))?;
         let path = folder.join("lock");
         let lock = File::create(&path).map_err(|error| write_error(&path, error))?;

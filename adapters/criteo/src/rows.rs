@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 
 use bytemuck::cast_slice_mut;
 use feedline_core::{Error, Result};
-use feedline_loader::file::{self, Map, Stamp};
-use feedline_remote::{Location, Object, fetch};
+use feedline_storage::file::{self, Map, Stamp};
+use feedline_storage::{Location, Object, fetch};
 
 use crate::layout::{ROW_BYTES, Words};
 use crate::math::Modulus;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Arrays, Info, Request, Source};
-use feedline_remote::Location;
+use feedline_storage::Location;
 
 use crate::batch::{Row, Target};
 use crate::day::{Day, DayStream};

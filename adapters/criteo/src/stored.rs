@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Fingerprint, Result};
-use feedline_remote::Location;
+use feedline_storage::Location;
 
 use crate::day::check_lengths;
 use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, Words};

@@ -106,6 +106,11 @@ impl<T> Rows<'_, T> {
         (0..self.len()).map(|row| self.samples[self.contents.row(row)].first())
     }
 
+    /// Which sample each of [`Rows::samples`] is.
+    pub fn ids(&self) -> &[SampleId] {
+        &self.contents.ids
+    }
+
     /// The samples alone, in the order of their rows.
     pub fn samples(&self) -> &[T] {
         &self.samples

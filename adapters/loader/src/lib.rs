@@ -32,7 +32,6 @@ mod batches;
 mod checkpoint;
 mod engine;
 mod evaluation;
-pub mod file;
 mod loader;
 mod locate;
 mod mix;
@@ -44,17 +43,15 @@ mod pool;
 mod source;
 mod stats;
 mod stop;
-mod warning;
 mod world;
 
-pub use array::{
-    Array, Arrays, Collate, Column, DType, Element, Example, NpyHeader, Ragged, Value,
-};
+pub use array::{Array, Arrays, Collate, Column, DType, Element, Example, Ragged, Value};
 pub use batch::{Batch, Rows};
 pub use batches::Batches;
 pub use checkpoint::Checkpoints;
 pub use evaluation::Evaluation;
 pub use feedline_core::lane::PackLong;
+pub use feedline_storage::{set_warning_handler, warn};
 pub use loader::Loader;
 pub use locate::Sighting;
 pub use mix::Mix;
@@ -65,5 +62,4 @@ pub use pool::{Lease, Recycler, catch_panic, parallel_map};
 pub use source::{Cached, Footprint, Info, Memory, Request, Source, Stream};
 pub use stats::{Probe, Stats};
 pub use stop::Stop;
-pub use warning::{set_warning_handler, warn};
 pub use world::World;

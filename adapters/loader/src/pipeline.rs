@@ -182,7 +182,19 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         T: Collate,
     {
-        let mut recipe = Recipe::new(self, collate_arrays);
+        self.batch_arrays_with(rows, T::collate)
+    }
+
+    /// As [`Pipeline::batch_arrays`], with `collate` in place of [`Collate::collate`].
+    pub fn batch_arrays_with(
+        self,
+        rows: usize,
+        collate: impl Fn(&Rows<'_, T>, &mut Arrays) -> Result<()> + Send + Sync + 'static,
+    ) -> Batches<Arrays>
+    where
+        T: Collate,
+    {
+        let mut recipe = Recipe::new(self, move |rows, out| collate_arrays(rows, &collate, out));
         recipe.wants_template = true;
         recipe.fill = Some(|arrays, fill, contents, masked| {
             arrays.clear();

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use feedline_core::heatmap::{Heatmap, Size, energon_color};
 use feedline_core::{Error, Result};
-use feedline_loader::file;
+use feedline_storage::file;
 
 use crate::log::Log;
 use crate::replay::View;

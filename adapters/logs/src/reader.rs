@@ -218,7 +218,7 @@ fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
 
 fn list(path: &Path) -> Result<Vec<PathBuf>> {
     let failed = |error| Error::at(path.display(), error);
-    if !fs::metadata(feedline_loader::file::local(path)?).map_err(failed)?.is_dir() {
+    if !fs::metadata(feedline_storage::file::local(path)?).map_err(failed)?.is_dir() {
         return Ok(vec![path.into()]);
     }
     let mut paths = Vec::new();

@@ -73,7 +73,7 @@ impl Recorder {
                 (Encoder::Energon(EnergonEncoder::start(run, &mut buffer)?), "jsonl")
             }
         };
-        feedline_loader::file::create_folder(dir)?;
+        feedline_storage::file::create_folder(dir)?;
         let (rank, mut attempt) = (run.process().rank, 0u64);
         let (path, file) = loop {
             let named = |end| dir.join(format!("rank-{rank:05}-{attempt:04}.{end}"));

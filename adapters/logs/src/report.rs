@@ -7,7 +7,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedline_core::Result;
 use feedline_core::audit::{Finding, Verdict};
-use feedline_loader::file;
+use feedline_storage::file;
 
 use crate::log::Log;
 use crate::picture::{Drawing, Picture};

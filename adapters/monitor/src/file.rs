@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Result};
-use feedline_loader::file::create_folder;
+use feedline_storage::file::create_folder;
 
 /// A file that grows by one write a record. Nothing is buffered, so a killed job loses nothing.
 #[derive(Debug)]

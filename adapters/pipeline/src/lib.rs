@@ -52,16 +52,18 @@ pub use feedline_core::{
     State, nemo,
 };
 pub use feedline_criteo as criteo;
+pub use feedline_formats as formats;
+pub use feedline_formats::{IndexReport, Sample, Shards, WebDataset};
 pub use feedline_loader::{
     Array, Arrays, Batch, Batches, Cached, Checkpoints, Collate, Column, DType, Description,
     Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, PackLong, Packable,
     Packing, Pipeline, Probe, Ragged, Request, Rows, Sighting, Source, SourceDescription, Stats,
-    Stop, Stream, Value, World, file, set_warning_handler, warn,
+    Stop, Stream, Value, World, set_warning_handler, warn,
 };
 pub use feedline_logs as logs;
 pub use feedline_monitor as monitor;
-pub use feedline_remote as remote;
-pub use feedline_webdataset::{IndexReport, Sample, Shards, WebDataset};
+pub use feedline_storage as remote;
+pub use feedline_storage::file;
 pub use record::recorder;
 pub use run::{Run, Summary};
 

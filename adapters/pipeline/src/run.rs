@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use feedline_core::{Error, Result, State};
-use feedline_loader::{Arrays, Batch, Batches, Checkpoints, Description, Stats, World, file};
+use feedline_formats::npy;
+use feedline_loader::{Arrays, Batch, Batches, Checkpoints, Description, Stats, World};
 use feedline_logs::{Format, Recorder};
 use feedline_monitor::{Diagnosis, Input, Monitor};
+use feedline_storage::file;
 
 use crate::config::CRC32;
 
@@ -109,7 +111,7 @@ impl<'a> Run<'a> {
                 }
             }
             if let Some(folder) = &self.dump {
-                batch.write_npz(folder.join(dump_name(batch.step(), &self.world)))?;
+                npy::write_npz(&batch, folder.join(dump_name(batch.step(), &self.world)))?;
             }
             log.iter_mut()
                 .try_for_each(|log| log.record(batch.step(), batch.ids(), batch.keys()))?;

@@ -114,7 +114,7 @@ fn a_store_has_the_rules_of_a_folder() {
 #[test]
 fn links_in_a_remote_shard_give_their_targets_bytes() {
     let folder = tempfile::tempdir().unwrap();
-    let shard = include_bytes!("../../../adapters/webdataset/tests/data/links.tar");
+    let shard = include_bytes!("../../../adapters/formats/tests/data/links.tar");
     let server = Server::new(&folder);
     for (name, bytes) in [("a.tar", shard.to_vec()), ("b.tgz", crate::gzip(shard))] {
         fs::write(folder.path().join(name), bytes).unwrap();

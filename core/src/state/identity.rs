@@ -23,14 +23,26 @@ pub struct Identity {
     pub(super) pipeline: u64,
     /// Absent with no packer, and in a checkpoint of version 1.
     pub(super) long: Option<PackLong>,
+    /// A hash of all of each source's samples, where that is known.
+    pub(super) contents: Vec<Option<u64>>,
 }
 
 impl Identity {
     /// The identity of a pipeline with no source yet. `pipeline` covers its mix, filters and packer.
     pub fn new(seed: u64, layout: Layout, pipeline: Fingerprint) -> Self {
         let (batch, pipeline) = (layout.batch(), pipeline.finish());
-        let shuffles = Vec::new();
-        Self { seed, batch, lanes: 0, shuffles, samples: 0, data: 0, pipeline, long: None }
+        let (shuffles, contents) = (Vec::new(), Vec::new());
+        Self {
+            seed,
+            batch,
+            lanes: 0,
+            shuffles,
+            samples: 0,
+            data: 0,
+            pipeline,
+            long: None,
+            contents,
+        }
     }
 
     /// Adds a source: its order, and a fingerprint of its data.
@@ -51,6 +63,21 @@ impl Identity {
         self
     }
 
+    /// Adds a hash of all of each source's samples. One that is not known matches any.
+    #[must_use]
+    pub fn contents(self, contents: Vec<Option<u64>>) -> Self {
+        Self { contents, ..self }
+    }
+
+    /// Takes from `other` the hashes of contents that are not known here.
+    pub(super) fn learn_contents(&mut self, other: &Self) {
+        self.contents.resize(self.contents.len().max(other.contents.len()), None);
+        self.contents
+            .iter_mut()
+            .zip(&other.contents)
+            .for_each(|(own, other)| *own = own.or(*other));
+    }
+
     /// Says that lanes carry state of their own, so that their number matters.
     #[must_use]
     pub fn stateful_lanes(self, layout: Layout) -> Self {
@@ -63,7 +90,7 @@ impl Identity {
         Self { long: Some(long), ..self }
     }
 
-    /// A hash of all but the lanes.
+    /// A hash of all but the lanes and the contents.
     pub fn fingerprint(&self) -> u64 {
         let hash = Fingerprint::new().word(self.seed).word(self.batch as u64);
         let hash = hash.word(self.data).word(self.pipeline);
@@ -91,9 +118,10 @@ impl Identity {
         if let Some((then, now)) = self.long.zip(now.long) {
             compare("pack_long", format!("{then}"), format!("{now}"));
         }
+        let mut contents = self.contents.iter().zip(&now.contents).filter_map(|(a, b)| a.zip(*b));
         if self.samples != now.samples {
             found.push(format!("other data ({} samples, not {})", self.samples, now.samples));
-        } else if self.data != now.data {
+        } else if self.data != now.data || contents.any(|(then, now)| then != now) {
             found.push("other data (as many samples, but other contents)".into());
         }
         if found.is_empty() && self.pipeline != now.pipeline {

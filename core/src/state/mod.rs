@@ -215,6 +215,13 @@ impl State {
         }
     }
 
+    /// `pipeline`, with what only this state knows of its data's contents. So a run with no
+    /// indexes hands on the hashes of an earlier run that had them.
+    pub fn complete(&self, mut pipeline: Identity) -> Identity {
+        pipeline.learn_contents(&self.0.identity);
+        pipeline
+    }
+
     /// Joins the states that ranks took at one step of one run. Replicas may repeat rows.
     ///
     /// If the lowest rank was [stopped](State::stopped), others may be at later steps. The result is
@@ -236,6 +243,7 @@ impl State {
                     all.step, all.began, one.step, one.began
                 )));
             }
+            all.identity.learn_contents(&one.identity);
             // A job that goes on from a checkpoint of version 1 saves over it, rank by rank.
             if all.history.is_none() {
                 (all.history, all.identity) = (one.history, one.identity);

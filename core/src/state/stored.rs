@@ -116,6 +116,7 @@ impl From<FieldsV1> for Fields {
                 data,
                 pipeline,
                 long: None,
+                contents: Vec::new(),
             },
             history: None,
             step: old.step,

@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use feedline_core::{Error, Result, State};
-use feedline_loader::{file, warn};
+use feedline_loader::warn;
+use feedline_storage::file;
 
 use super::{Snapshot, format};
 

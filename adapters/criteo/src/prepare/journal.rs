@@ -22,7 +22,7 @@ pub(crate) fn write(
     dictionaries: &[Dictionary],
     before: &[u32],
 ) -> Result<()> {
-    feedline_loader::file::write(path, |file| {
+    feedline_storage::file::write(path, |file| {
         let mut crc = crc32fast::Hasher::new();
         let mut put = |bytes: &[u8]| {
             crc.update(bytes);

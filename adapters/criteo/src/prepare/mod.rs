@@ -138,7 +138,7 @@ impl Prepare {
         stamp = stamp.word(self.sub_sample_rate.to_bits()).word(self.seed);
         let mut days = Vec::new();
         for path in &self.files {
-            let about = fs::metadata(feedline_loader::file::local(path)?)
+            let about = fs::metadata(feedline_storage::file::local(path)?)
                 .map_err(|error| Error::at(path.display(), error))?;
             if !about.is_file() {
                 return Err(Error::new("is not a file")

@@ -18,10 +18,11 @@ pub trait Collate: Sized {
 
 pub(crate) fn collate_arrays<T: Collate>(
     rows: &mut Rows<'_, T>,
+    collate: impl Fn(&Rows<'_, T>, &mut Arrays) -> Result<()>,
     arrays: &mut Arrays,
 ) -> Result<()> {
     arrays.clear();
-    T::collate(rows, arrays)?;
+    collate(rows, arrays)?;
     if rows.masked || rows.samples().iter().any(|sample| sample.mask().is_some()) {
         write_mask(
             arrays,

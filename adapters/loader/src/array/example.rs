@@ -208,9 +208,21 @@ impl Footprint for Example {
     }
 }
 
+impl Example {
+    /// Adds a column for each field of the example that `example` finds in each of `rows`.
+    pub fn collate_within<T>(
+        rows: &Rows<'_, T>,
+        example: fn(&T) -> &Self,
+        arrays: &mut Arrays,
+    ) -> Result<()> {
+        let examples = rows.iter().map(|row| row.map(example));
+        collate_examples(rows, examples, rows.template().map(example), arrays)
+    }
+}
+
 impl Collate for Example {
     fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
-        collate_examples(rows, rows.iter(), rows.template(), arrays)
+        Self::collate_within(rows, |example| example, arrays)
     }
 
     fn mask(&self) -> Option<bool> {

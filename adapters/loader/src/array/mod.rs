@@ -3,8 +3,6 @@
 mod arrays;
 mod buffer;
 mod example;
-mod npy;
-mod npz;
 
 use std::fmt;
 
@@ -15,7 +13,6 @@ pub(crate) use self::arrays::{collate_arrays, write_mask};
 use self::buffer::Buffer;
 pub(crate) use self::example::collate_examples;
 pub use self::example::{Example, Value};
-pub use self::npy::NpyHeader;
 
 /// The type of an array's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

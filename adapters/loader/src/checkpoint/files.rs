@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Fingerprint, Result, State};
 
-use crate::file;
+use feedline_storage::file;
 
 const MAX_BYTES: u64 = 1 << 28;
 /// Added to the name of a file that a resume must no longer take.

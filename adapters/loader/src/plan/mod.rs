@@ -87,7 +87,8 @@ impl Plan {
         let windowed = sources.iter().any(|source| source.order.shuffle() == Shuffle::Window);
         let rows = share.rows(layout, !packs_eval && (stateful || windowed))?;
 
-        let mut identity = identity(seed, &sources, &mix, packer.as_ref(), settings.eval);
+        let mut identity = identity(seed, &sources, &mix, packer.as_ref(), settings.eval)
+            .contents(sources.iter().map(|source| source.spec.info.contents()).collect());
         if let Some(packer) = &packer {
             identity = identity.pack_long(packer.long());
         }

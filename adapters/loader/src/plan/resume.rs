@@ -17,6 +17,7 @@ impl Plan {
         match state.history() {
             Some(history) => {
                 state.check(&self.identity)?;
+                self.identity = state.complete(self.identity.clone());
                 self.history = history.clone();
             }
             None => self.take_over_version_1(&state)?,

@@ -76,6 +76,7 @@ pub trait Source: Send + Sync + 'static {
 pub struct Info {
     samples: u64,
     fingerprint: Fingerprint,
+    contents: Option<u64>,
     bytes: u64,
     parts: Arc<[(String, u64)]>,
     sequential: bool,
@@ -93,6 +94,7 @@ impl Info {
         Self {
             samples,
             fingerprint,
+            contents: None,
             bytes: 0,
             parts: [].into(),
             sequential,
@@ -101,6 +103,13 @@ impl Info {
             shuffle: None,
             misread: None,
         }
+    }
+
+    /// A hash of every byte of every sample, where that is known without reading them. A resume is
+    /// refused if the checkpoint has another, and goes on if either has none.
+    #[must_use]
+    pub fn with_contents(self, hash: u64) -> Self {
+        Self { contents: Some(hash), ..self }
     }
 
     /// The size of all samples, not compressed. It sets the size of reads and of a window's blocks.
@@ -172,6 +181,10 @@ impl Info {
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+
+    pub(crate) fn contents(&self) -> Option<u64> {
+        self.contents
     }
 
     pub(crate) fn is_sequential(&self) -> bool {

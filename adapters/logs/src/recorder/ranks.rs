@@ -54,7 +54,7 @@ fn logs_by_rank(dir: &Path) -> io::Result<BTreeMap<u32, Vec<PathBuf>>> {
 
 /// The header that a log starts with, if it is whole and sound.
 fn header_of(path: &Path) -> Option<Header> {
-    let (mut file, _) = feedline_loader::file::open(path).ok()?;
+    let (mut file, _) = feedline_storage::file::open(path).ok()?;
     let (mut decoder, mut header, mut bytes) = (Decoder::new(""), None, [0; 4096]);
     while header.is_none() {
         let count = file.read(&mut bytes).ok().filter(|&count| count > 0)?;

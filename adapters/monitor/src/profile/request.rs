@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use feedline_core::{Error, Result};
-use feedline_loader::file;
+use feedline_storage::file;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::clock::unix_time;
-use feedline_loader::file::create_folder;
+use feedline_storage::file::create_folder;
 
 const FILE: &str = "request";
 const VERSION: u64 = 1;

@@ -14,7 +14,7 @@ use super::{Capture, Profiler, Profiles, Starter};
 use crate::callback::Job;
 use crate::trace::{ChromeTrace, MERGED, trace_of};
 use crate::{RunInfo, Writers, merge_traces};
-use feedline_loader::file::create_folder;
+use feedline_storage::file::create_folder;
 
 enum Trigger {
     Own(ProfileTrigger),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use feedline_core::{Error, Result};
 use feedline_loader::PackLong;
-use feedline_remote::{Location, redact};
+use feedline_storage::{Location, redact};
 use serde::Deserialize;
 use toml::Spanned;
 

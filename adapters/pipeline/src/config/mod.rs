@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result, Shuffle};
 use feedline_loader::PackLong;
-use feedline_remote::{Location, redact};
+use feedline_storage::{Location, redact};
 
 /// The column that holds the samples' checksums.
 pub(crate) const CRC32: &str = "_crc32";

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use feedline_core::{Error, Result};
 use feedline_criteo::{Criteo, Row, is_criteo};
+use feedline_formats::{Sample, Shards};
 use feedline_loader::{
     Array, Arrays, Batches, Collate, DType, Example, Mix, PackLong, Packable, Packing, Pipeline,
     Rows,
 };
-use feedline_webdataset::{Sample, Shards};
 
 use super::{CRC32, Config, SourceConfig};
 use crate::decode;

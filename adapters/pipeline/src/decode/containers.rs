@@ -3,8 +3,8 @@
 use std::io::{Cursor, Read};
 
 use feedline_core::{Error, Result};
+use feedline_formats::Inflater;
 use feedline_loader::Array;
-use feedline_webdataset::Inflater;
 use zip::ZipArchive;
 
 /// The most that one field may inflate to.
@@ -25,7 +25,7 @@ pub fn npz(bytes: &[u8]) -> Result<Vec<(String, Array)>> {
         let name = String::from_utf8_lossy(file.name_raw()).into_owned();
         let npy = read_at_most(file, room).map_err(|error| error.context(&name))?;
         room -= npy.len() as u64;
-        let array = Array::from_npy(&npy).map_err(|error| error.context(&name))?;
+        let array = feedline_formats::npy::read(&npy).map_err(|error| error.context(&name))?;
         arrays.push((name.strip_suffix(".npy").unwrap_or(&name).into(), array));
     }
     Ok(arrays)

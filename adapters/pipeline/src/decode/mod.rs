@@ -4,8 +4,8 @@ mod containers;
 mod json;
 
 use feedline_core::{Error, Result};
+use feedline_formats::{Sample, tenbin_arrays};
 use feedline_loader::{Array, Example, Value};
-use feedline_webdataset::{Sample, tenbin_arrays};
 
 pub use self::containers::{gunzip, npz};
 pub use self::json::json;
@@ -32,7 +32,7 @@ pub fn class(bytes: &[u8]) -> Result<i64> {
 
 /// An `npy` field.
 pub fn npy(bytes: &[u8]) -> Result<Array> {
-    Array::from_npy(bytes)
+    feedline_formats::npy::read(bytes)
 }
 
 /// A `ten` field: the arrays in WebDataset's own format, tenbin.

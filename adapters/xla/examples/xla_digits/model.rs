@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use feedline_core::{Error, Result, SampleId, SampleRng};
-use feedline_loader::{Array, file};
+use feedline_loader::Array;
+use feedline_storage::file;
 use feedline_xla::{GlobalArray, Program};
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use feedline_core::{Error, Result};
-use feedline_loader::file;
 use feedline_monitor::{Capture, Profiler};
+use feedline_storage::file;
 use prost::Message;
 
 use super::Client;

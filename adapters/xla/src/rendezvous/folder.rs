@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use feedline_core::{Error, Fingerprint, Result};
-use feedline_loader::file;
+use feedline_storage::file;
 
 #[derive(Debug)]
 pub(super) struct Folder(PathBuf);
@@ -13,7 +13,7 @@ pub(super) struct Folder(PathBuf);
 impl Folder {
     /// An earlier launch's values would be taken for this one's, so each rank leaves its mark.
     pub(super) fn claim(path: PathBuf, rank: usize) -> Result<Self> {
-        feedline_loader::file::create_folder(&path)?;
+        feedline_storage::file::create_folder(&path)?;
         match File::create_new(path.join(format!("rank-{rank}"))) {
             Ok(_) => Ok(Self(path)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -1,0 +1,188 @@
+//! Damaged shards and stale indexes give an error that names them, or the right samples.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use common::{archive, contents, gzip, numbered, read, warnings, write};
+use feedline_formats::{Shards, WebDataset};
+use feedline_loader::{Pipeline, World};
+
+fn refusal(path: &Path, bytes: &[u8]) -> String {
+    write(path, bytes);
+    let error = read(path).unwrap_err().to_string();
+    assert!(error.contains("bad.tar"), "{error}");
+    error
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, whole) = (folder.path().join("bad.tar"), numbered(0, 3));
+    (0..3 * 1024 + 512).step_by(64).for_each(|len| drop(refusal(&path, &whole[..len])));
+    assert!(refusal(&path, &whole[..1540]).contains("ends inside 0001.txt"));
+    let packed = gzip(&whole);
+    (0..packed.len()).for_each(|len| drop(refusal(&path, &packed[..len])));
+}
+
+#[test]
+fn what_is_not_one_whole_tar_is_refused_with_its_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, whole) = (folder.path().join("bad.tar"), numbered(0, 3));
+    let mut flipped = whole.clone();
+    flipped[1030] ^= 1;
+    for (bytes, words) in [
+        (b"\n<!DOCTYPE html><title>403</title>".repeat(40), "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1".to_vec(), "not a tar"),
+        (Vec::new(), "empty"),
+        (flipped, "at byte 1024, a header's checksum"),
+        (whole.repeat(2), "more data follows"),
+        ([&whole[..1024], &vec![0; 5 << 20]].concat(), "only zeros"),
+        ([&whole[..1024], &vec![0; 70 << 10]].concat(), "only zeros"),
+        (b"\x28\xb5\x2f\xfd".repeat(200), "compressed with zstd"),
+    ] {
+        assert!(refusal(&path, &bytes).contains(words), "{words}");
+    }
+}
+
+#[test]
+fn a_size_that_a_header_only_claims_is_never_allocated() {
+    let folder = tempfile::tempdir().unwrap();
+    for kind in [tar::EntryType::Regular, tar::EntryType::GNULongName, tar::EntryType::XHeader] {
+        let mut header = tar::Header::new_gnu();
+        header.set_path("a.bin").unwrap();
+        header.set_entry_type(kind);
+        header.set_size(1 << 50);
+        header.set_cksum();
+        refusal(&folder.path().join("bad.tar"), &[header.as_bytes(), &[0; 1024][..]].concat());
+    }
+}
+
+#[test]
+fn a_copied_set_keeps_its_indexes_and_its_checkpoints() {
+    warnings("");
+    let (first, second) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    write(&first.path().join("s.tar"), numbered(0, 50));
+    let batches = |folder: &Path| Pipeline::new(WebDataset::open(folder).unwrap()).batch(5);
+    let state = batches(first.path()).start(World::single()).unwrap().state();
+    Shards::new([first.path()]).index().unwrap();
+
+    // A scan would refuse this header, so opening shows that there was none.
+    let mut bytes = numbered(0, 50);
+    bytes[10 * 1024] ^= 1;
+    write(&second.path().join("s.tar"), bytes);
+    fs::copy(first.path().join("s.tar.fidx"), second.path().join("s.tar.fidx")).unwrap();
+    assert!(batches(second.path()).resume(state).describe(World::single()).is_ok());
+    assert!(
+        read(second.path()).unwrap_err().to_string().contains("s.tar does not match its index")
+    );
+}
+
+#[test]
+fn a_stale_index_is_never_trusted_even_at_an_equal_size() {
+    warnings("");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("stale.tar");
+    let padded = |mut bytes: Vec<u8>| (bytes.resize(64 << 10, 0), bytes).1;
+    for (other, count) in [(numbered(1, 50), 50), (numbered(0, 51), 51), (numbered(0, 49), 49)] {
+        write(&path, padded(numbered(0, 50)));
+        Shards::new([&path]).index().unwrap();
+        write(&path, padded(other));
+        assert_eq!(read(&path).unwrap().len(), count);
+    }
+    assert_eq!(warnings("stale.tar.fidx: the shard has changed").len(), 3);
+}
+
+const PINNED: [(&str, &str); 3] = [("a.txt", "1"), ("b.txt", "2"), ("a.cls", "3")];
+
+#[test]
+fn version_1_has_these_bytes_and_no_flipped_bit_changes_a_sample() {
+    warnings("");
+    let folder = tempfile::tempdir().unwrap();
+    let (path, index) = (folder.path().join("s.tar"), folder.path().join("s.tar.fidx"));
+    write(&path, archive(&PINNED));
+    Shards::new([&path]).index().unwrap();
+    let pinned = include_bytes!("data/v1.fidx");
+    assert_eq!(fs::read(&index).unwrap(), pinned);
+
+    for bit in 0..pinned.len() * 8 {
+        let mut bytes = pinned.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        write(&index, bytes);
+        match read(&path) {
+            Ok(samples) => assert_eq!(samples, ["s.tar/a cls=3 txt=1", "s.tar/b txt=2"]),
+            Err(error) => {
+                assert!(error.to_string().contains("does not match its index"), "{error}")
+            }
+        }
+    }
+    assert_eq!(warnings("format version 3,").len(), 1);
+}
+
+#[test]
+fn a_manifest_of_version_1_has_these_bytes_and_every_flipped_bit_is_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join("s.tar"), archive(&PINNED));
+    write(&folder.path().join("more/t.tar"), numbered(0, 1));
+    Shards::new([&folder]).index().unwrap();
+    let (path, pinned) =
+        (folder.path().join("feedline.manifest"), include_bytes!("data/v1.manifest"));
+    assert_eq!(fs::read(&path).unwrap(), pinned);
+    assert_eq!(read(&path).unwrap(), read(&folder).unwrap());
+    feedline_formats::fuzzing::manifest(pinned);
+
+    for bit in 0..pinned.len() * 8 {
+        let mut bytes = pinned.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        write(&path, bytes);
+        let error = read(&path).unwrap_err().to_string();
+        assert!(error.contains("feedline.manifest: it "), "{error}");
+        assert!(bit != 65 || error.contains("format version 3,"), "{error}");
+    }
+}
+
+#[test]
+fn a_shard_that_changes_during_a_run_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("s.tar");
+    for len in [0, 100_000, 199 * 1024 + 514] {
+        write(&path, numbered(0, 200));
+        let batches = Pipeline::new(WebDataset::open(&path).unwrap()).batch(50).eval();
+        // The first pass has the shard mapped, where that is possible.
+        assert_eq!(batches.start(World::single()).unwrap().map(Result::unwrap).count(), 4);
+        fs::File::options().write(true).open(&path).unwrap().set_len(len).unwrap();
+        let error =
+            batches.start(World::single()).unwrap().find_map(Result::err).unwrap().to_string();
+        assert!(error.contains("s.tar was truncated"), "{error}");
+    }
+    write(&path, numbered(0, 200));
+    let set = WebDataset::open(&path).unwrap();
+    write(&path, numbered(0, 100));
+    assert!(contents(set).unwrap_err().to_string().contains("s.tar was truncated or rewritten"));
+}
+
+#[test]
+fn a_shard_that_is_rewritten_with_the_same_headers_gives_none_of_its_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("s.tar");
+    let shard = |text| archive(&(0..200).map(|n| (format!("{n}.txt"), text)).collect::<Vec<_>>());
+    write(&path, shard("old"));
+    fs::File::options()
+        .write(true)
+        .open(&path)
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+    let batches = Pipeline::new(WebDataset::open(&path).unwrap()).batch(50).eval();
+    assert_eq!(batches.start(World::single()).unwrap().map(Result::unwrap).count(), 4);
+    write(&path, shard("new"));
+    let error = batches.start(World::single()).unwrap().next().unwrap().unwrap_err();
+    assert!(error.to_string().contains("s.tar was truncated or rewritten"), "{error}");
+}
+
+#[test]
+fn the_fuzzed_properties_hold_for_the_pinned_files() {
+    feedline_formats::fuzzing::tar(&archive(&PINNED));
+    feedline_formats::fuzzing::index(include_bytes!("data/v1.fidx"));
+}
