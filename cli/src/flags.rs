@@ -58,6 +58,12 @@ pub(crate) struct DataFlags {
     /// Shards (files, a folder, a glob or a brace pattern), Criteo files, or a pipeline file; paths or URLs
     #[arg(required = true)]
     data: Vec<PathBuf>,
+    /// webdataset or criteo, where the files' names do not say
+    #[arg(long, value_name = "NAME")]
+    format: Option<String>,
+    /// Ops to apply to each sample, as in 'keep("txt", "cls")'
+    #[arg(long, value_name = "OPS")]
+    pp: Option<String>,
     /// train, val or test: a split of an Energon data set, or of Criteo days
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
@@ -77,27 +83,38 @@ pub(crate) struct DataFlags {
 
 impl DataFlags {
     pub(crate) fn open(&self, adjust: impl FnOnce(Config) -> Config) -> Result<Batches<Arrays>> {
-        let mut config = Config::new(&self.data)?;
-        config = self.order.batch.into_iter().fold(config, Config::batch);
-        config = self.order.seed.into_iter().fold(config, Config::seed);
-        config = self.order.shuffle.into_iter().fold(config, Config::shuffle);
-        config = self.order.block.into_iter().fold(config, Config::block);
-        config = self.order.lanes.into_iter().fold(config, Config::lanes);
-        config = self.split.as_deref().into_iter().fold(config, Config::split);
-        config = self
-            .max_ind_range
-            .map(|range| range.max(0) as u64)
-            .into_iter()
-            .fold(config, Config::max_ind_range);
-        if self.skip_errors {
-            config = config.skip_errors();
-        }
+        let OrderFlags { batch, seed, shuffle, block, lanes } = self.order;
+        let max_ind_range = self.max_ind_range.map(|range| range.max(0) as u64);
+        let config = Config::new(&self.data)?
+            .with(batch, Config::batch)
+            .with(seed, Config::seed)
+            .with(shuffle, Config::shuffle)
+            .with(block, Config::block)
+            .with(lanes, Config::lanes)
+            .with(self.format.as_deref(), Config::format)
+            .with(self.split.as_deref(), Config::split)
+            .with(self.pp.as_deref(), Config::pp)
+            .with(max_ind_range, Config::max_ind_range);
+        let config = if self.skip_errors { config.skip_errors() } else { config };
         let batches = adjust(config).on_progress(terminal::progress("opening")).open()?;
 
         let (said, progress) = (Once::new(), terminal::progress("replaying"));
-        Ok(self.threads.into_iter().fold(batches, Batches::threads).on_replay(move |done, total| {
+        Ok(batches.with(self.threads, Batches::threads).on_replay(move |done, total| {
             said.call_once(|| terminal::note("replaying earlier steps, since what this pipeline delivers depends on them"));
             progress(done, total);
         }))
     }
 }
+
+/// Builders, as flags set them.
+pub(crate) trait WithFlag: Sized {
+    /// Calls `set` if the flag was given.
+    fn with<T>(self, flag: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match flag {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<B> WithFlag for B {}

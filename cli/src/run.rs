@@ -9,7 +9,7 @@ use feedline::logs::Format;
 use feedline::monitor::{Monitor, ProfilePlan, Profiles, Schedule, TensorBoard, Terminal};
 use feedline::{Batches, Checkpoints, Description, Remainder, Result, Run, Stop};
 
-use crate::flags::{DataFlags, RankFlags};
+use crate::flags::{WithFlag, DataFlags, RankFlags};
 use crate::terminal;
 
 /// Stream one rank's batches through the whole pipeline, and sum up the throughput
@@ -134,11 +134,11 @@ pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -
         let config = if output.print { config.checksums() } else { config };
         if output.dump.is_some() { config } else { config.without_decoding() }
     })?;
-    batches = prefetch.into_iter().fold(batches, Batches::prefetch);
-    batches = length.from_step.into_iter().fold(batches, Batches::from_step);
-    batches = length.steps.into_iter().fold(batches, Batches::steps);
-    batches = length.epochs.into_iter().fold(batches, Batches::epochs);
-    batches = length.remainder.into_iter().fold(batches, Batches::remainder);
+    batches = batches.with(prefetch, Batches::prefetch);
+    batches = batches.with(length.from_step, Batches::from_step);
+    batches = batches.with(length.steps, Batches::steps);
+    batches = batches.with(length.epochs, Batches::epochs);
+    batches = batches.with(length.remainder, Batches::remainder);
     if length.eval {
         batches = batches.eval();
     }
@@ -162,8 +162,8 @@ pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -
     // With nothing to save, a signal may as well end the process.
     let stop = if output.save.is_some() { Stop::on_signals()? } else { Stop::new() };
     let mut run = Run::new(batches.stop_on(&stop), world);
-    run = watch.monitor(&description, output.print)?.into_iter().fold(run, Run::monitor);
-    run = output.dump.into_iter().fold(run, Run::dump);
+    run = run.with(watch.monitor(&description, output.print)?, Run::monitor);
+    run = run.with(output.dump, Run::dump);
     if output.print {
         run = run.print(io::stdout().lock());
     }
@@ -178,7 +178,7 @@ pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -
         if length.resume.is_some() && length.from_step == Some(0) {
             checkpoints = checkpoints.rollback_to_zero();
         }
-        run = output.save_every.into_iter().fold(run.save(checkpoints), Run::save_every);
+        run = run.save(checkpoints).with(output.save_every, Run::save_every);
     }
     let summary = run.finish();
     let Some(signal) = stop.signal() else {

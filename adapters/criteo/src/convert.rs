@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
+use feedline_storage::{Blob, Location, StillWanted};
 
 use crate::day::Day;
 use crate::days::sort_days;
@@ -57,7 +58,8 @@ impl Convert {
         if self.days.is_empty() {
             return Err(Error::new("there are no days to convert"));
         }
-        let days = self.days.iter().map(|path| Day::open(path)).collect::<Result<Vec<_>>>()?;
+        let open = |path| Day::open(&Arc::new(Blob::new(&Location::new(path)?)));
+        let days = self.days.iter().map(open).collect::<Result<Vec<_>>>()?;
         let written = Written { days: days.iter().map(Day::rows).collect(), resumed: 0 };
         let staging = Staging::open(out.as_ref(), "convert").map_err(with_cure)?;
         let done = self.copy(&days, &staging).and_then(|()| staging.publish(&written, &[]));
@@ -73,9 +75,9 @@ impl Convert {
                 true => out.writer(Split::Test, 0)?,
                 false => out.writer(Split::Train, rows(&days[..number]))?,
             };
-            let mut stream = days[number].stream(None)?;
+            let mut stream = days[number].stream(None, &(Arc::new(|| Ok(())) as StillWanted))?;
             while !stopped.load(Relaxed) && stream.advance()? {
-                let (_, chunk) = stream.chunk();
+                let chunk = stream.chunk();
                 writer.write(chunk)?;
                 let count = chunk.len() as u64;
                 self.progress.report(done.fetch_add(count, Relaxed) + count, total);

@@ -1,11 +1,13 @@
 //! DLRM's two counts files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bytemuck::cast_slice;
 use feedline_core::{Error, Result};
 use feedline_formats::npy;
 use feedline_loader::{Arrays, DType};
+use feedline_storage::{Blob, Location, Reader};
 
 use crate::layout::CATEGORIES;
 use crate::npz::Member;
@@ -15,7 +17,7 @@ pub(crate) const FILES: [&str; 2] = ["day_fea_count.npz", "day_day_count.npz"];
 
 const CATEGORY_COUNTS: &str = "counts";
 const DAY_ROWS: &str = "total_per_file";
-const MOST_DAYS: u64 = 1 << 20;
+const MAX_DAYS: u64 = 1 << 20;
 
 /// Reads `day_fea_count.npz`: how many categories each column has.
 ///
@@ -34,11 +36,12 @@ pub fn day_rows(path: impl AsRef<Path>) -> Result<Vec<u64>> {
 
 fn read(path: &Path, name: &'static str) -> Result<Vec<u64>> {
     let refuse = |why: &str| Error::new(why).context(name).context(path.display());
-    let member = Member::find(path, name, 1)?;
-    if member.rows > MOST_DAYS {
+    let blob = Arc::new(Blob::new(&Location::new(path)?));
+    let member = Member::find(&blob, name, 1)?;
+    if member.rows > MAX_DAYS {
         return Err(refuse("is too long to be a list of counts"));
     }
-    let mut table = member.open(member.rows as usize)?;
+    let mut table = member.open(Reader::new(blob, Arc::new(|| Ok(())))?, member.rows as usize)?;
     let (number, bytes) = table.read_bytes()?;
     let count = |bytes| u64::try_from(number.integer(bytes).ok()?).ok();
     let counts: Option<_> = bytes.chunks(number.size()).map(count).collect();

@@ -1,9 +1,10 @@
 //! DLRM's `day_N_reordered.npz`: three columns, inflated side by side and joined into rows.
 
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::sync::Arc;
 
 use feedline_core::{Error, Fingerprint, Result};
-use feedline_storage::file::{self, Stamp};
+use feedline_storage::{Blob, Reader, StillWanted};
 
 use crate::layout::{CATEGORIES, DENSE, FIELDS, FIRST_CATEGORY, Words};
 use crate::math::Modulus;
@@ -14,27 +15,20 @@ const CHUNK: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) struct Day {
-    path: PathBuf,
-    stamp: Stamp,
+    blob: Arc<Blob>,
     labels: Member,
     dense: Member,
     categories: Member,
 }
 
 impl Day {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let stamp = Stamp::of(&file::open(path)?.1);
-        let dense = Member::find(path, "X_int", DENSE)?;
-        let categories = Member::find(path, "X_cat", CATEGORIES)?;
-        let labels = Member::find(path, "y", 1)?;
+    pub(crate) fn open(blob: &Arc<Blob>) -> Result<Self> {
+        let dense = Member::find(blob, "X_int", DENSE)?;
+        let categories = Member::find(blob, "X_cat", CATEGORIES)?;
+        let labels = Member::find(blob, "y", 1)?;
         let lengths = [("X_int", dense.rows), ("X_cat", categories.rows), ("y", labels.rows)];
-        check_lengths(lengths).map_err(|error| error.context(path.display()))?;
-        Ok(Self { path: path.into(), stamp, labels, dense, categories })
-    }
-
-    /// To be called after a read, since a member's checksum comes only at its end.
-    pub(crate) fn check_unchanged(&self) -> Result<()> {
-        self.stamp.check(&self.path, self.path.metadata())
+        check_lengths(lengths).map_err(|error| error.context(blob.location()))?;
+        Ok(Self { blob: Arc::clone(blob), labels, dense, categories })
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -47,12 +41,20 @@ impl Day {
     }
 
     /// `modulus` is only for categories that would not fit otherwise.
-    pub(crate) fn stream(&self, modulus: Option<Modulus>) -> Result<DayStream> {
-        let (labels, dense) = (self.labels.open(CHUNK)?, self.dense.open(CHUNK)?);
-        // Inflating the categories is half of all the work, and cannot be shared out.
-        let categories = self.categories.open(CHUNK)?.ahead()?;
-        let (scratch, rows) = Default::default();
-        Ok(DayStream { labels, dense, categories, modulus, scratch, rows, first: 0 })
+    pub(crate) fn stream(&self, modulus: Option<Modulus>, still_wanted: &StillWanted) -> Result<DayStream> {
+        let open = |member: &Member| {
+            member.open(Reader::new(Arc::clone(&self.blob), Arc::clone(still_wanted))?, CHUNK)
+        };
+        Ok(DayStream {
+            labels: open(&self.labels)?,
+            dense: open(&self.dense)?,
+            // Inflating the categories is half of all the work, and cannot be shared out.
+            categories: open(&self.categories)?.ahead()?,
+            modulus,
+            scratch: Default::default(),
+            rows: Vec::new(),
+            bytes_read: 0,
+        })
     }
 }
 
@@ -73,13 +75,14 @@ pub(crate) struct DayStream {
     modulus: Option<Modulus>,
     scratch: [Vec<i32>; 3],
     rows: Vec<Words>,
-    first: u64,
+    /// How much of `rows` has been read as bytes.
+    bytes_read: usize,
 }
 
 impl DayStream {
-    /// The number of the chunk's first row, and the chunk, which is empty at first.
-    pub(crate) fn chunk(&self) -> (u64, &[Words]) {
-        (self.first, &self.rows)
+    /// The current chunk, which is empty at first.
+    pub(crate) fn chunk(&self) -> &[Words] {
+        &self.rows
     }
 
     /// Moves on to the next chunk. Returns false at the end of the day.
@@ -92,7 +95,7 @@ impl DayStream {
         self.dense.read(None, dense)?;
         self.categories.read(self.modulus, categories)?;
 
-        self.first += self.rows.len() as u64;
+        self.bytes_read = 0;
         self.rows.resize(labels.len(), [0; FIELDS]);
         let features =
             dense.as_chunks::<DENSE>().0.iter().zip(categories.as_chunks::<CATEGORIES>().0);
@@ -103,5 +106,17 @@ impl DayStream {
             row[FIRST_CATEGORY..].copy_from_slice(categories);
         }
         Ok(true)
+    }
+}
+
+/// The rows, as a `.bin` file would hold them.
+impl Read for DayStream {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.bytes_read == size_of_val(self.chunk()) && !self.advance().map_err(io::Error::other)? {
+            return Ok(0);
+        }
+        let len = (&bytemuck::cast_slice(&self.rows)[self.bytes_read..]).read(out)?;
+        self.bytes_read += len;
+        Ok(len)
     }
 }

@@ -39,8 +39,8 @@ pub fn npy(bytes: &[u8]) -> Result<()> {
         assert_eq!(header.rows(DENSE)? * DENSE as u64, values.len() as u64);
     }
     for (name, width) in [("y", 1), ("X_int", DENSE), ("X_cat", CATEGORIES)] {
-        let member = Member::find_in(Cursor::new(bytes), Path::new("day"), name, width)?;
-        let mut table = member.open_in(Cursor::new(bytes.to_vec()), 8)?;
+        let member = Member::find_in(Cursor::new(bytes), "day", name, width)?;
+        let mut table = member.open(Cursor::new(bytes.to_vec()), 8)?;
         for _ in 0..member.rows.div_ceil(8) {
             table.read(modulus, &mut values)?;
         }

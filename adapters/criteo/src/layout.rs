@@ -52,6 +52,11 @@ impl Split {
         }
     }
 
+    /// The split that a file such as `val_data.bin` holds.
+    pub(crate) fn of_file(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|split| split.file_name() == name)
+    }
+
     pub(crate) fn file_name(self) -> String {
         format!("{self}_data.bin")
     }

@@ -1,4 +1,4 @@
-//! A `.npy` array as a table, and its stored numbers as int32. The loader parses the header.
+//! A `.npy` array as a table, and its stored numbers as int32.
 
 use std::io::Read;
 
@@ -68,6 +68,18 @@ impl Header {
 }
 
 impl Number {
+    const NAMES: [(Self, &str); 5] =
+        [(Self::U8, "u8"), (Self::I32, "i32"), (Self::I64, "i64"), (Self::F32, "f32"), (Self::F64, "f64")];
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    /// The inverse of [`Number::name`].
+    pub(crate) fn named(name: &str) -> Self {
+        Self::NAMES.iter().find(|it| it.1 == name).map_or(Self::I32, |it| it.0)
+    }
+
     pub(crate) fn size(self) -> usize {
         match self {
             Self::U8 => 1,

@@ -1,10 +1,10 @@
 //! The arrays of an `.npz` archive, each inflated as a stream.
 
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use feedline_core::{Error, Result};
-use feedline_storage::file;
+use feedline_storage::{Blob, Reader};
 use flate2::bufread::DeflateDecoder;
 use zip::read::ZipFile;
 use zip::result::ZipError;
@@ -17,12 +17,12 @@ use crate::simd::Isa;
 
 const FETCH_AGAIN: &str = "the file is probably damaged or an unfinished copy; fetch it again";
 /// The most bytes that one byte of a deflate stream can stand for.
-const MOST_INFLATION: u64 = 1032;
+const MAX_INFLATION: u64 = 1032;
 
 /// Where a table of `width` columns lies in an archive. It holds no open file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Member {
-    path: PathBuf,
+    file: String,
     name: &'static str,
     start: u64,
     stored: u64,
@@ -34,13 +34,14 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub(crate) fn find(path: &Path, name: &'static str, width: usize) -> Result<Self> {
-        Self::find_in(file::open(path)?.0, path, name, width)
+    pub(crate) fn find(blob: &Arc<Blob>, name: &'static str, width: usize) -> Result<Self> {
+        let reader = Reader::new(Arc::clone(blob), Arc::new(|| Ok(())))?;
+        Self::find_in(reader, &blob.location().to_string(), name, width)
     }
 
     pub(crate) fn find_in(
         file: impl Read + Seek,
-        path: &Path,
+        path: &str,
         name: &'static str,
         width: usize,
     ) -> Result<Self> {
@@ -55,13 +56,13 @@ impl Member {
             })?;
             Self::of(entry, file_bytes, path, name, width).map_err(|error| error.context(name))
         };
-        find().map_err(|error| error.context(path.display()))
+        find().map_err(|error| error.context(path))
     }
 
     fn of(
         mut entry: ZipFile<'_, impl Read>,
         file_bytes: u64,
-        path: &Path,
+        path: &str,
         name: &'static str,
         width: usize,
     ) -> Result<Self> {
@@ -75,7 +76,7 @@ impl Member {
             }
         };
         let (size, stored) = (entry.size(), entry.compressed_size());
-        let most = stored.min(file_bytes).saturating_mul(if deflated { MOST_INFLATION } else { 1 });
+        let most = stored.min(file_bytes).saturating_mul(if deflated { MAX_INFLATION } else { 1 });
         if size > most {
             let cause = format_args!("claims {size} bytes, which the file cannot hold");
             return Err(Error::new(cause).cure(FETCH_AGAIN));
@@ -83,25 +84,11 @@ impl Member {
         let header = Header::read(&mut entry, size)?;
         let start = entry.data_start().ok_or_else(|| Error::new("has no data"))?;
         let (path, rows, crc) = (path.to_owned(), header.rows(width)?, entry.crc32());
-        Ok(Self { path, name, start, stored, deflated, header, width, crc, rows })
+        Ok(Self { file: path, name, start, stored, deflated, header, width, crc, rows })
     }
 
     /// Begins to read the table, `chunk` rows at a time.
-    pub(crate) fn open(&self, chunk: usize) -> Result<Table> {
-        self.open_in(file::open(&self.path)?.0, chunk)
-    }
-
-    pub(crate) fn open_in(
-        &self,
-        mut file: impl Read + Seek + Send + 'static,
-        chunk: usize,
-    ) -> Result<Table> {
-        // The checksum would tell too, but only after another file's rows were delivered.
-        if Self::find_in(&mut file, &self.path, self.name, self.width)? != *self {
-            return Err(self
-                .error("was rewritten during the run")
-                .cure("restore the file, and run again"));
-        }
+    pub(crate) fn open(&self, mut file: impl Read + Seek + Send + 'static, chunk: usize) -> Result<Table> {
         file.seek(SeekFrom::Start(self.start)).map_err(|error| self.error(error))?;
         let stored = file.take(self.stored);
         let mut stream: Box<dyn Read + Send> = match self.deflated {
@@ -137,7 +124,7 @@ impl Member {
     }
 
     fn error(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
-        Error::at(self.name, cause).context(self.path.display())
+        Error::at(self.name, cause).context(&self.file)
     }
 }
 

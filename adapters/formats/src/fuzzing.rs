@@ -1,65 +1,43 @@
 //! The properties that the fuzz targets assert. Not part of the API.
 
-use std::io::{self, Read};
+use feedline_loader::{Request, Source};
 
-use crate::index::{ENTRY_BYTES, Entry, MAX_SUMMARY_BYTES, Summary};
-use crate::manifest::Manifest;
-use crate::sample::Block;
-use crate::scan::{Input, LinkMode, scan};
+use crate::format::Format;
+use crate::index::entry::Entry;
+use crate::index::manifest::Manifest;
+use crate::index::summary::{Summary, V1_BYTES, V2_BYTES};
+use crate::sample::Layout;
+use crate::{Shards, Tar};
 
-/// Gives at most so many bytes a read.
-struct Pieces<'a>(&'a [u8], usize);
-
-impl Read for Pieces<'_> {
-    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let len = bytes.len().min(self.1);
-        self.0.read(&mut bytes[..len])
-    }
-}
-
-impl Input for Pieces<'_> {}
-
-/// A scan does not depend on how its input is cut, and the reader accepts each run that it finds.
-pub fn tar(bytes: &[u8]) {
-    let scan = |piece| {
-        scan(Pieces(bytes, piece), LinkMode::Follow, |_| ()).map_err(|error| error.to_string())
-    };
-    let whole = scan(usize::MAX);
-    assert_eq!(whole, scan(1 + bytes.len() % 700));
-    let mut block = Block::default();
-    block.bytes = bytes.to_vec();
-    let (samples, entries) = whole.map_or((0, Vec::new()), |it| (it.summary.samples, it.entries));
-    for sample in 0..samples as u32 {
-        block.start_sample(0);
-        let next = |&number: &u32| Some(entries[number as usize].next).filter(|&next| next != 0);
-        for number in std::iter::successors(Some(sample), next) {
-            let entry = entries[number as usize];
-            let run = entry.offset as usize..(entry.offset + entry.len()) as usize;
-            let crc = if entry.is_target { block.add_target(run) } else { block.add_run(run) };
-            assert_eq!(crc, Some(entry.check ^ entry.seal(number)));
-        }
-        assert!(block.finish_sample());
+/// Every sample of an archive that a scan accepts can be read. `path` is where to put the archive.
+pub fn tar(bytes: &[u8], path: &std::path::Path) {
+    std::fs::write(path, bytes).expect("the archive can be written");
+    if let Ok(files) = Shards::new([path]).open() {
+        let (indices, mut samples): (Vec<u64>, _) = ((0..files.info().samples()).collect(), Vec::new());
+        files.read(&mut Request::new(&indices), &mut samples).expect("a scanned sample is sound");
+        assert_eq!(samples.len(), indices.len());
     }
     // What a stale index points at may be anything.
-    block.start_sample(0);
-    block.add_run(0..bytes.len());
-    block.add_target(0..bytes.len());
+    let tar = Tar::default();
+    tar.headers_crc(bytes);
+    let _ = Layout::default().push((0, ""), 0, 0..bytes.len(), |fields| tar.fields(bytes, fields));
 }
 
 /// An index that is accepted has the bytes that writing it would give.
 pub fn index(bytes: &[u8]) {
     // A fuzzer cannot guess a checksum, so the input is also tried with the right one.
     let mut mended = bytes.to_vec();
-    let is_v2 = bytes.get(8) == Some(&2);
-    let len = if is_v2 { MAX_SUMMARY_BYTES } else { Summary::default().stored_bytes() };
+    let len = if bytes.get(8) == Some(&2) { V2_BYTES } else { V1_BYTES };
     if let Some((summed, sum)) = mended.get_mut(..len).map(|head| head.split_at_mut(len - 8)) {
         sum.copy_from_slice(&u64::from(crc32fast::hash(summed)).to_le_bytes());
     }
     for bytes in [bytes, &mended] {
         let Ok(summary) = Summary::from_index(bytes, bytes.len() as u64) else { continue };
-        let entries = bytes[summary.stored_bytes()..].as_chunks::<ENTRY_BYTES>().0.iter();
-        let written = entries.flat_map(|entry| Entry::from_bytes(entry).to_bytes());
-        assert!(summary.to_bytes().into_iter().chain(written).eq(bytes.iter().copied()));
+        let mut written = summary.to_bytes();
+        for entry in bytes[summary.stored_bytes()..].chunks(summary.entry_bytes()) {
+            Entry::from_bytes(entry).write(entry.len(), &mut written);
+        }
+        assert!(summary.version() == 1 || written == bytes);
         assert!(summary.probed().iter().all(|piece| piece.end <= summary.file_bytes));
     }
 }

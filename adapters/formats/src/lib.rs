@@ -1,8 +1,12 @@
-//! WebDataset tar shards as a feedline source, with any sample at hand in one read.
+//! Sets of files as feedline sources.
+//!
+//! A [`Format`] finds the records in one file. A [`FileSet`] does the rest for every format: names
+//! and patterns, stores, indexes and their checksums, the manifest, splits and open files.
+//! [`Shards`] opens or indexes one. [`WebDataset`] is the set of tar shards.
 //!
 //! ```
-//! use feedline_loader::{Pipeline, World};
 //! use feedline_formats::WebDataset;
+//! use feedline_loader::{Pipeline, World};
 //!
 //! # std::env::set_current_dir("../..").unwrap();
 //! let digits = WebDataset::open("data/digits/train/digits-{00..05}.tar")?;
@@ -12,46 +16,35 @@
 //! }
 //! # Ok::<(), feedline_core::Error>(())
 //! ```
-//!
-//! Opening a shard means reading its headers, unless [`Shards::index`] has stored an index beside it.
 
-mod dataset;
-mod energon;
-mod first_dot;
-mod folder;
+mod file_set;
+mod format;
 #[doc(hidden)]
 pub mod fuzzing;
-mod grouping;
-mod gzip;
-mod handles;
 mod index;
-mod info;
-mod links;
+mod indexing;
 mod listing;
-mod local;
-mod manifest;
-mod named;
-mod names;
 pub mod npy;
 mod padding;
-mod pages;
 mod read;
-mod remote;
 mod renew;
-mod repeats;
 mod report;
 mod sample;
-mod scan;
+mod scanner;
 mod shard;
 mod shards;
-mod tar;
-mod tenbin;
+mod stream;
+mod table;
+mod warnings;
+mod webdataset;
 
-pub use dataset::WebDataset;
-#[doc(hidden)]
-pub use gzip::Inflater;
+pub use file_set::FileSet;
+pub use format::{Columnar, Format, Part};
+pub use listing::listed::Listed;
 pub use report::IndexReport;
-pub use sample::Sample;
+pub use sample::{Fields, Sample};
+pub use scanner::Scanner;
 pub use shards::Shards;
-#[doc(hidden)]
-pub use tenbin::tenbin_arrays;
+pub use stream::{Inflater, Input};
+pub use table::{StoredRows, Table, TableColumn};
+pub use webdataset::{Tar, WebDataset, tenbin_arrays};

@@ -7,10 +7,9 @@ use feedline_core::Result;
 use feedline_loader::warn;
 use feedline_storage::Location;
 
-use crate::energon;
-use crate::index::Summary;
-use crate::listing::{Listing, MANIFEST_FOLDERS};
-use crate::manifest::{MANIFEST, Manifest, is_within};
+use crate::index::manifest::{MANIFEST, Manifest, is_within};
+use crate::index::summary::Summary;
+use crate::listing::{Listing, MANIFEST_FOLDERS, energon};
 
 /// Writes a manifest in the shards' common folder and in each folder that was listed, and renews
 /// any other that has these shards. Shards that were not looked for stay in each. Says where the

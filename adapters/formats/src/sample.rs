@@ -1,146 +1,176 @@
 //! A sample's fields, in a recycled buffer that it shares with the samples read with it.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::{Footprint, Lease};
 
-use crate::tar::{self, Kind, Name, Parsed};
+/// Data is aligned to this in a file or less, and a copy is far quicker if it is so in memory.
+const ALIGN: usize = 512;
 
 /// The samples of one read.
 #[derive(Default)]
 pub(crate) struct Block {
-    /// The archive's bytes as they are stored. It only grows, so that it is never zeroed again.
+    /// Their bytes as they are stored. It only grows, so that it is never zeroed again.
     pub(crate) bytes: Vec<u8>,
-    names: String,
-    fields: Vec<Field>,
-    samples: Vec<Record>,
-    /// The fields of the last sample that are links, and still lack their data.
-    links: VecDeque<usize>,
+    pub(crate) layout: Layout,
 }
 
-#[derive(Clone)]
+/// Where each sample's fields are in a block.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    names: String,
+    fields: Vec<Field>,
+    samples: Vec<Stored>,
+}
+
+#[derive(Clone, Debug)]
 struct Field {
     name: Range<usize>,
     data: Range<usize>,
 }
 
-struct Record {
+#[derive(Debug)]
+struct Stored {
     shard: usize,
     key: Range<usize>,
     fields: Range<usize>,
+    /// [`Sample::crc32`], if it has been computed.
+    crc: Option<u32>,
 }
 
 impl Block {
-    pub(crate) fn clear(&mut self) {
-        self.names.clear();
-        self.fields.clear();
-        self.samples.clear();
-        self.links.clear();
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.samples.len()
-    }
-
-    /// Whether any key or field's name has a dot in it.
-    pub(crate) fn has_dotted_names(&self) -> bool {
-        self.names.contains('.')
-    }
-
-    pub(crate) fn start_sample(&mut self, shard: usize) {
-        self.samples.push(Record {
-            shard,
-            key: 0..0,
-            fields: self.fields.len()..self.fields.len(),
-        });
-    }
-
-    /// Adds the members in `run` of the bytes to the last sample. It gives the CRC of their
-    /// headers, or `None` if they are not whole members of a sample.
-    pub(crate) fn add_run(&mut self, run: Range<usize>) -> Option<u32> {
-        let Self { bytes, names, fields, samples, links } = self;
-        let (record, mut crc, mut at) = (samples.last_mut()?, crc32fast::Hasher::new(), run.start);
-        while at < run.end {
-            let Ok(Parsed::Member(member)) = tar::parse(&bytes[at..run.end], false) else {
-                return None;
-            };
-            let (Kind::File | Kind::HardLink | Kind::SymbolicLink, Name::Field { key, field }) =
-                (member.kind, tar::split_name(&member.name))
-            else {
-                return None;
-            };
-            (member.span() <= (run.end - at) as u64).then_some(())?;
-            if record.fields.is_empty() {
-                record.key.start = names.len();
-                names.push_str(&String::from_utf8_lossy(key));
-                record.key.end = names.len();
-            }
-            let (name, data) = (names.len(), at + member.headers);
-            tar::push_field(field, names);
-            if member.kind.is_link() {
-                links.push_back(fields.len());
-            }
-            fields.push(Field { name: name..names.len(), data: data..data + member.size as usize });
-            record.fields.end += 1;
-            crc.update(&bytes[at..data]);
-            at += member.span() as usize;
+    /// Empties the block, and gives the aligned place of `len` bytes.
+    pub(crate) fn reset(&mut self, len: usize) -> Range<usize> {
+        let Layout { names, fields, samples } = &mut self.layout;
+        names.clear();
+        fields.clear();
+        samples.clear();
+        if len + ALIGN > self.bytes.len() {
+            // Nothing in it is worth copying to the larger buffer.
+            self.bytes = vec![0; len + len / 8 + ALIGN];
         }
-        (!record.fields.is_empty()).then(|| crc.finalize())
+        let start = self.bytes.as_ptr().addr().wrapping_neg() % ALIGN;
+        start..start + len
     }
 
-    /// Gives the last sample's next link the data of the member in `span` of the bytes. It returns
-    /// the CRC of that member's headers, or `None` if there is no such link or member.
-    pub(crate) fn add_target(&mut self, span: Range<usize>) -> Option<u32> {
-        let bytes = &self.bytes[span.clone()];
-        let Ok(Parsed::Member(member)) = tar::parse(bytes, false) else { return None };
-        (member.kind == Kind::File && member.span() == bytes.len() as u64).then_some(())?;
-        let data = span.start + member.headers;
-        self.fields[self.links.pop_front()?].data = data..data + member.size as usize;
-        Some(crc32fast::hash(&bytes[..member.headers]))
-    }
-
-    /// Puts the last sample's fields in name order, and says whether each has its data.
-    pub(crate) fn finish_sample(&mut self) -> bool {
-        let Self { names, fields, samples, links, .. } = self;
-        if let Some(record) = samples.last() {
-            fields[record.fields.clone()].sort_unstable_by_key(|field| &names[field.name.clone()]);
+    /// A checksum of the last sample's key, names and data.
+    pub(crate) fn checksum_of_last(&mut self) -> u32 {
+        let Layout { names, fields, samples } = &mut self.layout;
+        let Some(sample) = samples.last_mut() else { return 0 };
+        let mut hash = Fingerprint::new().bytes(names[sample.key.clone()].as_bytes());
+        let mut crc = crc32fast::Hasher::new();
+        for Field { name, data } in &fields[sample.fields.clone()] {
+            hash = hash.bytes(names[name.clone()].as_bytes()).word(data.len() as u64);
+            crc.update(&self.bytes[data.clone()]);
         }
-        links.is_empty()
+        *sample.crc.insert(crc.finalize()) ^ hash.finish() as u32
+    }
+
+    pub(crate) fn into_samples(block: Lease<Self>) -> impl Iterator<Item = Sample> {
+        let (count, block) = (block.layout.samples.len(), Arc::new(block));
+        (0..count).map(move |at| Sample { block: Arc::clone(&block), at })
     }
 }
 
-/// The members of a shard that share a key: `000417.jpg` and `000417.cls` are the fields `jpg` and
-/// `cls` of the sample `000417`.
+impl Layout {
+    /// Adds record `number` of a shard, whose bytes are at `place` in the block. `name` names its
+    /// fields.
+    pub(crate) fn push(
+        &mut self,
+        shard: (usize, &str),
+        number: u64,
+        place: Range<usize>,
+        name: impl FnOnce(&mut Fields<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let first = self.fields.len();
+        let mut fields = Fields { layout: self, file: shard.1, place, first, key: None };
+        name(&mut fields)?;
+        if fields.key.is_none() {
+            fields.set_key(itoa::Buffer::new().format(number).as_bytes());
+        }
+        let key = fields.key.unwrap_or_default();
+        self.fields[first..].sort_unstable_by_key(|field| &self.names[field.name.clone()]);
+        let fields = first..self.fields.len();
+        self.samples.push(Stored { shard: shard.0, key, fields, crc: None });
+        Ok(())
+    }
+}
+
+/// Takes the key and the fields of one record from its [`Format`](crate::Format).
+#[derive(Debug)]
+pub struct Fields<'a> {
+    layout: &'a mut Layout,
+    pub(crate) file: &'a str,
+    place: Range<usize>,
+    first: usize,
+    key: Option<Range<usize>>,
+}
+
+impl Fields<'_> {
+    /// Names the record within its file, in place of its number.
+    pub fn set_key(&mut self, key: &[u8]) {
+        let start = self.layout.names.len();
+        self.layout.names.push_str(&String::from_utf8_lossy(key));
+        self.key = Some(start..self.layout.names.len());
+    }
+
+    /// Adds the field `name`, which is this range of the record's bytes.
+    ///
+    /// # Panics
+    ///
+    /// If the range is not within the record.
+    pub fn add(&mut self, name: &str, bytes: Range<usize>) {
+        self.add_with(|names| names.push_str(name), bytes);
+    }
+
+    #[inline]
+    pub(crate) fn add_with(&mut self, name: impl FnOnce(&mut String), bytes: Range<usize>) {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.place.len(), "not in the record");
+        let Layout { names, fields, .. } = self.layout;
+        let (start, data) = (names.len(), self.place.start + bytes.start..self.place.start + bytes.end);
+        name(names);
+        fields.push(Field { name: start..names.len(), data });
+    }
+
+    /// The key, and the names of the fields so far.
+    pub(crate) fn names(&self) -> (&str, impl Iterator<Item = &str> + Clone) {
+        let Layout { names, fields, .. } = &*self.layout;
+        let fields = fields[self.first..].iter().map(|field| &names[field.name.clone()]);
+        (&names[self.key.clone().unwrap_or_default()], fields)
+    }
+}
+
+/// One record as it is stored: named fields of bytes. In a tar shard, `000417.jpg` and `000417.cls`
+/// are the fields `jpg` and `cls` of the sample `000417`.
 ///
 /// It keeps alive the buffer of all the samples that were read with it, about 256 KiB, or a window
 /// of a compressed shard. A clone holds only its own bytes.
 pub struct Sample {
-    pub(crate) block: Arc<Lease<Block>>,
-    pub(crate) at: usize,
+    block: Arc<Lease<Block>>,
+    at: usize,
 }
 
 impl Sample {
-    fn record(&self) -> &Record {
-        &self.block.samples[self.at]
+    fn stored(&self) -> &Stored {
+        &self.block.layout.samples[self.at]
     }
 
     pub(crate) fn shard(&self) -> usize {
-        self.record().shard
+        self.stored().shard
     }
 
     /// The key within its shard.
     pub fn key(&self) -> &str {
-        &self.block.names[self.record().key.clone()]
+        &self.block.layout.names[self.stored().key.clone()]
     }
 
     /// Each field's name, in lower case, and its bytes. They come in name order.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (&str, &[u8])> + Clone {
-        let Block { bytes, names, fields, .. } = &**self.block;
-        let fields = fields[self.record().fields.clone()].iter();
+        let Block { bytes, layout: Layout { names, fields, .. } } = &**self.block;
+        let fields = fields[self.stored().fields.clone()].iter();
         fields.map(|field| (&names[field.name.clone()], &bytes[field.data.clone()]))
     }
 
@@ -159,16 +189,18 @@ impl Sample {
 
     /// The CRC-32 of the fields' bytes, in name order.
     pub fn crc32(&self) -> u32 {
-        let mut crc = crc32fast::Hasher::new();
-        self.fields().for_each(|(_, bytes)| crc.update(bytes));
-        crc.finalize()
+        self.stored().crc.unwrap_or_else(|| {
+            let mut crc = crc32fast::Hasher::new();
+            self.fields().for_each(|(_, bytes)| crc.update(bytes));
+            crc.finalize()
+        })
     }
 }
 
 impl Clone for Sample {
     fn clone(&self) -> Self {
         let mut block = Lease::<Block>::default();
-        let Block { bytes, names, fields, samples, .. } = &mut *block;
+        let Block { bytes, layout: Layout { names, fields, samples } } = &mut *block;
         bytes.reserve_exact(self.fields().map(|field| field.1.len()).sum());
         names.push_str(self.key());
         for (name, data) in self.fields() {
@@ -177,8 +209,7 @@ impl Clone for Sample {
             bytes.extend_from_slice(data);
             fields.push(Field { name: name_at..names.len(), data: data_at..bytes.len() });
         }
-        *samples =
-            vec![Record { shard: self.shard(), key: 0..self.key().len(), fields: 0..fields.len() }];
+        *samples = vec![Stored { key: 0..self.key().len(), fields: 0..fields.len(), ..*self.stored() }];
         Self { block: Arc::new(block), at: 0 }
     }
 }

@@ -1,19 +1,29 @@
-//! One shard: opening it with its index or by a scan, wherever it is.
+//! One file of a set: opening it with its index or by a scan.
 
-use std::io::{self, ErrorKind, Read};
-use std::sync::{Arc, Weak};
+use std::io::Read;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock, Weak};
 
 use feedline_core::{Error, Result};
-use feedline_storage::{Location, Object};
+use feedline_storage::{Blob, StillWanted};
 use parking_lot::Mutex;
 
-use crate::index::{Entry, INDEX_SUFFIX, MAX_SUMMARY_BYTES, Summary};
-use crate::listing::Listed;
-use crate::local::Local;
-use crate::scan::{Input, LinkMode, Scan, scan};
-use crate::{gzip, padding, remote};
+use crate::format::{Format, Part};
+use crate::index::summary::{INDEX_SUFFIX, Summary};
+use crate::listing::listed::Listed;
+use crate::scanner::{Event, Notes, Records, Scan, Scanner};
+use crate::table::Table;
+use crate::{padding, stream};
 
-/// How a shard's entries came to be known.
+/// Above this mean size, a sample costs so much more than a system call that a map gains nothing.
+const MAX_MAPPED_SAMPLE_BYTES: u64 = 32 << 10;
+/// A shard is mapped once this fraction of it has been read, so that a short look stays small.
+const MAP_AFTER: u64 = 128;
+const REINDEX: &str = "restore the file; if it was changed on purpose, run `feedline index` on it again";
+
+/// How a shard's records came to be known.
 #[derive(Debug)]
 pub(crate) enum Origin {
     Manifest,
@@ -23,127 +33,20 @@ pub(crate) enum Origin {
     Rescan(Error),
 }
 
-/// A shard's file.
+/// The index of a shard, which is read as its entries are needed.
 #[derive(Debug)]
-pub(crate) enum Stored {
-    Local(Local),
-    Remote(Arc<Object>),
+pub(crate) struct Index {
+    pub(crate) blob: Blob,
+    pub(crate) summary: Summary,
+    /// The index of version 2 that took its place during the run.
+    renewed: OnceLock<Box<Self>>,
 }
 
-impl Stored {
-    /// The file, which is not touched yet. Each read checks the size, if it is known.
-    pub(crate) fn new(location: &Location, size: Option<u64>) -> Self {
-        match location {
-            Location::Path(path) => Self::Local(Local::new(path, size)),
-            Location::Url(url) => Self::Remote(Arc::new(
-                size.into_iter().fold(Object::new(url.clone()), Object::with_size),
-            )),
-        }
-    }
-
-    pub(crate) fn location(&self) -> Location {
-        match self {
-            Self::Local(local) => Location::Path(local.path.clone()),
-            Self::Remote(object) => Location::Url(object.url().clone()),
-        }
-    }
-
-    fn size(&self) -> Result<u64> {
-        match self {
-            Self::Local(local) => local.size(),
-            Self::Remote(object) => object.size(),
-        }
-    }
-
-    /// The file's bytes from its start.
-    pub(crate) fn stream(
-        &self,
-        still_wanted: impl Fn() -> Result<()> + Send + 'static,
-    ) -> Result<Box<dyn Input + Send>> {
-        Ok(match self {
-            Self::Local(local) => Box::new(local.stream()?),
-            Self::Remote(object) => Box::new(remote::Stream::new(object, still_wanted)?),
-        })
-    }
-
-    /// Names the file in an error, unless it does already.
-    pub(crate) fn blame(&self, error: Error) -> Error {
-        let place = self.location().to_string();
-        if error.to_string().starts_with(&place) { error } else { error.context(place) }
-    }
-
-    fn probe(&self, summary: &Summary) -> Result<u64> {
-        match self {
-            Self::Local(local) => local.probe(summary),
-            Self::Remote(object) => remote::probe(object, summary),
-        }
-    }
-
-    /// Reads all of the shard's headers.
-    pub(crate) fn scan(&self, on_sample: impl FnMut(&[u8])) -> Result<Scan> {
-        let mut scanned = self.scan_with(LinkMode::Follow, on_sample)?;
-        let signature = scanned.summary.signature();
-        if let Some(links) = &mut scanned.summary.links {
-            links.without = match links.count {
-                0 => signature,
-                _ => self.scan_with(LinkMode::LeaveOut, |_| ())?.summary.signature(),
-            };
-        }
-        Ok(scanned)
-    }
-
-    pub(crate) fn scan_with(&self, links: LinkMode, on_sample: impl FnMut(&[u8])) -> Result<Scan> {
-        let (file_bytes, mut input) = (self.size()?, self.stream(|| Ok(()))?);
-        let mut magic = Vec::new();
-        let peeked = input.by_ref().take(2).read_to_end(&mut magic).map_err(crate::scan::broken);
-        let compressed = magic == gzip::MAGIC;
-        let input = io::Cursor::new(magic).chain(input);
-        let scanned = peeked.and_then(|_| match compressed {
-            true => scan(gzip::inflate(input), links, on_sample),
-            false => scan(input, links, on_sample),
-        });
-        let mut scanned = scanned.map_err(|error| self.blame(error))?;
-        let summary = &mut scanned.summary;
-        (summary.gzip, summary.file_bytes) = (compressed, file_bytes);
-        if compressed {
-            summary.probes = Summary::gzip_probes(file_bytes);
-        }
-        summary.probe_hash = self.probe(summary)?;
-        gzip::check_size(summary)
-            .and_then(|()| padding::check(summary))
-            .map_err(|error| self.blame(error))?;
-        Ok(scanned)
-    }
-
-    /// The summary in the shard's index, or why there is none to trust.
-    pub(crate) fn indexed(&self, probed: bool) -> Result<Result<Summary, Origin>> {
-        let (size, index) = (self.size()?, self.location().with_ending(INDEX_SUFFIX));
-        let read = index.start(MAX_SUMMARY_BYTES as u64).and_then(|(bytes, len)| {
-            Summary::from_index(&bytes, len).map_err(|error| error.context(&index))
-        });
-        let summary = match read {
-            Ok(summary) => summary,
-            Err(error) if is_absent(&index, &error) => return Ok(Err(Origin::Scan)),
-            Err(error) => return Ok(Err(Origin::Rescan(error))),
-        };
-        if summary.may_lack_links() {
-            let why = format!("{index}: it is of version 1, and may leave out the shard's links");
-            return Ok(Err(Origin::Rescan(Error::new(why))));
-        }
-        let fresh =
-            summary.file_bytes == size && (!probed || self.probe(&summary)? == summary.probe_hash);
-        let stale = || Origin::Rescan(Error::new(format!("{index}: the shard has changed since")));
-        Ok(fresh.then_some(summary).ok_or_else(stale))
-    }
-}
-
-/// Whether `error` says that there is no file at `location`.
-pub(crate) fn is_absent(location: &Location, error: &Error) -> bool {
-    match error.cause().map(io::Error::kind) {
-        Some(ErrorKind::NotFound | ErrorKind::NotADirectory) => true,
-        // So says a store to one who may not list it, and a server to a URL signed for another file.
-        Some(ErrorKind::PermissionDenied) => matches!(location, Location::Url(_)),
-        _ => false,
+impl Index {
+    fn new(shard: &Blob, summary: Summary) -> Box<Self> {
+        let location = shard.location().with_ending(INDEX_SUFFIX);
+        let blob = Blob::replaceable(&location, summary.index_bytes());
+        Box::new(Self { blob, summary, renewed: OnceLock::new() })
     }
 }
 
@@ -151,88 +54,247 @@ pub(crate) fn is_absent(location: &Location, error: &Error) -> bool {
 pub(crate) struct Shard {
     /// The path that its samples' keys start with.
     pub(crate) name: String,
-    pub(crate) file: Stored,
+    found_at: usize,
+    pub(crate) blob: Arc<Blob>,
     pub(crate) summary: Summary,
-    /// The samples that the data set leaves out, ascending.
-    pub(crate) excluded: Vec<u32>,
-    /// Their numbers when the links are left out, if there are any links.
-    pub(crate) excluded_without_links: Vec<u32>,
-    /// A scattered compressed shard, while some stream holds it in memory.
+    /// The records of the chosen split, and those of them that are left out, in ascending order.
+    pub(crate) rows: Range<u64>,
+    pub(crate) excluded: Box<[u64]>,
+    is_indexed: bool,
+    index: OnceLock<Box<Index>>,
+    /// What a scan found: of a file with no index, or of a table once it is read.
+    pub(crate) scanned: OnceLock<Box<Records>>,
+    /// Whether it has yet to be compared with the summary that a manifest gave.
+    is_unprobed: AtomicBool,
+    /// The reads left until it is mapped, or 0 if that is settled.
+    reads_to_map: AtomicU32,
+    /// A compressed shard that needs seeking, while some stream holds it in memory.
     pub(crate) inflated: Mutex<Weak<Vec<u8>>>,
-    /// The entries, if there is no index to read them from.
-    pub(crate) scanned: Option<Box<[Entry]>>,
+}
+
+/// Runs a format's scan.
+pub(crate) fn scan(
+    format: &dyn Format,
+    blob: &Arc<Blob>,
+    listener: &mut dyn FnMut(Event<'_>),
+) -> Result<Scan> {
+    let mut scanner = Scanner::new(blob, listener);
+    format.scan(&mut scanner).and_then(|()| scanner.finish()).map_err(|error| in_file(blob, error))
+}
+
+/// Names the file in an error, unless it does already.
+pub(crate) fn in_file(blob: &Blob, error: Error) -> Error {
+    let place = blob.location().to_string();
+    if error.to_string().starts_with(&place) { error } else { error.context(place) }
+}
+
+fn damaged(blob: &Blob) -> Error {
+    let place = blob.location();
+    Error::new(format!("{place} does not match its index: one of them was changed or damaged"))
+        .cure(REINDEX)
+}
+
+/// The summary in the index of `blob`, or why the file must be scanned. A file of the indexed size
+/// that differs from its index is damaged.
+pub(crate) fn stored_summary(blob: &Blob, probe: bool) -> Result<Result<Summary, Origin>> {
+    let (size, location) = (blob.size()?, blob.location());
+    let rescan = |why: &str| Origin::Rescan(Error::new(format!("{location}{INDEX_SUFFIX}: {why}")));
+    Ok(match Summary::read(&location) {
+        Err(error) if location.is_absent(&error) => Err(Origin::Scan),
+        Err(error) => Err(Origin::Rescan(error)),
+        Ok(summary) if summary.file_bytes != size => Err(rescan("the shard has changed since")),
+        Ok(summary) if probe && summary.probe(blob)? != summary.signature.probes => {
+            return Err(damaged(blob));
+        }
+        Ok(summary) if summary.may_lack_links() => {
+            Err(rescan("it is of version 1, and may leave out the shard's links"))
+        }
+        Ok(summary) => Ok(summary),
+    })
 }
 
 impl Shard {
-    /// `before_scan` is called if the shard has no index to go by.
-    pub(crate) fn open(listed: &Listed, before_scan: impl Fn(&Stored)) -> Result<(Self, Origin)> {
+    /// `listener` hears of a scan, which runs if the shard has no index to go by.
+    pub(crate) fn open(
+        format: &dyn Format,
+        listed: &Listed,
+        listener: &mut dyn FnMut(Event<'_>),
+    ) -> Result<(Self, Origin)> {
         let size = listed.summary.map(|summary| summary.file_bytes).or(listed.size);
-        let file = Stored::new(&listed.location, size);
+        let blob = Arc::new(Blob::with_size(listed.location(), size));
         let known = match listed.summary.filter(|summary| !summary.may_lack_links()) {
             Some(summary) => Ok((summary, Origin::Manifest)),
             // In a store, the probes would be four more requests. Each read is checked in any case.
-            None => file.indexed(matches!(file, Stored::Local(_)))?.map(|it| (it, Origin::Index)),
+            None => stored_summary(&blob, !blob.is_remote())?.map(|it| (it, Origin::Index)),
         };
-        let (summary, scanned, origin) = match known {
-            Ok((summary, origin)) => (summary, None, origin),
-            Err(origin) => {
-                before_scan(&file);
-                let Scan { summary, entries, .. } = file.scan(|_| ())?;
-                (summary, Some(entries.into()), origin)
+        match known {
+            Ok((summary, origin)) => {
+                padding::check(&summary).map_err(|error| in_file(&blob, error))?;
+                let is_unprobed = matches!(origin, Origin::Manifest) && !blob.is_remote();
+                let shard = Self::new(listed, blob, summary);
+                Ok((Self { is_indexed: true, is_unprobed: is_unprobed.into(), ..shard }, origin))
             }
-        };
-        padding::check(&summary).map_err(|error| file.blame(error))?;
-        let shard = Self {
-            name: listed.name.clone(),
-            file,
-            summary,
-            excluded: Vec::new(),
-            excluded_without_links: Vec::new(),
-            inflated: Mutex::default(),
-            scanned,
-        };
-        Ok((shard, origin))
-    }
-
-    /// The samples that the data set has of this shard.
-    pub(crate) fn samples(&self) -> u64 {
-        self.summary.samples - self.excluded.len() as u64
-    }
-
-    /// The entry of the data set's sample number `sample` of this shard.
-    pub(crate) fn entry_number(&self, sample: u32) -> u32 {
-        self.excluded
-            .iter()
-            .fold(sample, |number, &excluded| number + u32::from(excluded <= number))
-    }
-
-    /// The numbers of the entries whose sample has one of `keys`, each with that key's place.
-    pub(crate) fn find(&self, keys: &[&str]) -> Result<Vec<(u32, usize)>> {
-        let (mut number, mut found) = (0, Vec::new());
-        let scanned = self.file.scan(|key| {
-            let key = String::from_utf8_lossy(key);
-            found.extend(keys.iter().position(|one| *one == key).map(|place| (number, place)));
-            number += 1;
-        })?;
-        if scanned.summary == self.summary { Ok(found) } else { Err(self.changed()) }
-    }
-
-    pub(crate) fn changed(&self) -> Error {
-        let place = self.file.location();
-        match self.scanned {
-            Some(_) => Error::new(format!("{place} was changed during the run")),
-            None => Error::new(format!(
-                "{place} does not match its index: one of them was changed or damaged"
-            ))
-            .cure("run `feedline index` again, on all that is named here"),
+            Err(origin) => Ok((Self::scan(format, listed, blob, listener)?.0, origin)),
         }
     }
 
-    /// `entry`, if it lies within the archive and its next entry is later than `number`, its own.
-    pub(crate) fn checked(&self, number: u32, entry: Entry) -> Result<Entry> {
-        let sound = entry.offset.saturating_add(entry.len()) <= self.summary.tar_bytes
-            && (entry.next == 0
-                || (entry.next > number && u64::from(entry.next) < self.summary.entries));
-        if sound { Ok(entry) } else { Err(self.changed()) }
+    /// Opens the shard by a scan, whatever index it has.
+    pub(crate) fn scan(
+        format: &dyn Format,
+        listed: &Listed,
+        blob: Arc<Blob>,
+        listener: &mut dyn FnMut(Event<'_>),
+    ) -> Result<(Self, Notes)> {
+        let Scan { summary, records, notes } = scan(format, &blob, listener)?;
+        Ok((Self { scanned: Box::new(records).into(), ..Self::new(listed, blob, summary) }, notes))
+    }
+
+    fn new(listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
+        let records = summary.records();
+        let is_small = summary.data_bytes <= records.saturating_mul(MAX_MAPPED_SAMPLE_BYTES);
+        let may_map = is_small && !summary.compressed && !summary.is_table && !blob.is_remote();
+        Self {
+            name: listed.name.clone(),
+            found_at: listed.found_at,
+            blob,
+            summary,
+            rows: 0..records,
+            excluded: Box::default(),
+            is_indexed: false,
+            index: OnceLock::new(),
+            scanned: OnceLock::new(),
+            is_unprobed: false.into(),
+            reads_to_map: if may_map { (records / MAP_AFTER).max(16) as u32 } else { 0 }.into(),
+            inflated: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn part(&self) -> Part<'_> {
+        let Summary { signature, data_bytes, linked_bytes, .. } = self.summary;
+        Part {
+            name: &self.name,
+            found_at: self.found_at,
+            records: signature.records,
+            rows: self.rows.clone(),
+            excluded: &self.excluded,
+            structure: signature.structure,
+            // A table is probed only once it has an index.
+            probes: if self.summary.is_table { 0 } else { signature.probes },
+            bytes: data_bytes.saturating_add(linked_bytes),
+            sequential: self.summary.compressed,
+            remote: self.blob.is_remote(),
+        }
+    }
+
+    /// The shard as version 1 of the order saw it.
+    pub(crate) fn part_without_links(&self) -> Part<'_> {
+        let Some(signature) = self.summary.without_links else { return self.part() };
+        let (records, structure, probes) = (signature.records, signature.structure, signature.probes);
+        let bytes = self.summary.data_bytes;
+        Part { records, rows: 0..records, structure, probes, bytes, ..self.part() }
+    }
+
+    /// The record that is the set's sample number `sample` of this shard.
+    #[inline]
+    pub(crate) fn record(&self, sample: u64) -> u64 {
+        let skip = |record: u64, &excluded: &u64| record + u64::from(excluded <= record);
+        self.excluded.iter().fold(self.rows.start + sample, skip)
+    }
+
+    /// The records that have one of `keys`, each with that key's place.
+    pub(crate) fn find(&self, format: &dyn Format, keys: &[&str]) -> Result<Vec<(u64, usize)>> {
+        let (mut named, mut found) = (0, Vec::new());
+        let scanned = scan(format, &self.blob, &mut |event| {
+            if let Event::Key(key) = event {
+                let key = String::from_utf8_lossy(key);
+                found.extend(keys.iter().position(|one| *one == key).map(|place| (named, place)));
+                named += 1;
+            }
+        })?;
+        self.check_scan(&scanned)?;
+        if named == 0 {
+            let number = |(key, place): (&&str, usize)| Some((key.parse().ok()?, place));
+            found.extend(keys.iter().zip(0..).filter_map(number));
+            found.retain(|(record, _)| *record < self.summary.records());
+            found.sort_unstable();
+        }
+        Ok(found)
+    }
+
+    fn check_scan(&self, scan: &Scan) -> Result<()> {
+        let shape = |summary: &Summary| (summary.records(), summary.signature.structure, summary.is_table);
+        if shape(&scan.summary) == shape(&self.summary) { Ok(()) } else { Err(self.changed()) }
+    }
+
+    /// The rows of a shard that is a table.
+    pub(crate) fn table(&self, format: &dyn Format) -> Result<&Table> {
+        if self.scanned.get().is_none() {
+            let scanned = scan(format, &self.blob, &mut |_| ())?;
+            self.check_scan(&scanned)?;
+            self.scanned.get_or_init(|| Box::new(scanned.records));
+        }
+        match self.scanned.get().map(|records| &**records) {
+            Some(Records::Table(table)) => Ok(table),
+            _ => Err(in_file(&self.blob, Error::new("it is no table, as the other files are"))),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn index(&self) -> Option<&Index> {
+        let index = self.is_indexed.then(|| self.index.get_or_init(|| Index::new(&self.blob, self.summary)))?;
+        Some(index.renewed.get().unwrap_or(index))
+    }
+
+    /// Goes over to an index of version 2 that has replaced one of version 1 for the same file.
+    /// Says whether there is such a one.
+    pub(crate) fn renew_index(&self) -> bool {
+        let Some(index) = self.index.get().filter(|index| index.summary.version() == 1) else {
+            return false;
+        };
+        if let Ok(summary) = Summary::read(&self.blob.location())
+            && summary.version() == 2
+            && (summary.signature, summary.file_bytes) == (self.summary.signature, self.summary.file_bytes)
+        {
+            index.renewed.get_or_init(|| Index::new(&self.blob, summary));
+        }
+        index.renewed.get().is_some()
+    }
+
+    /// Does what is put off until a record is read: the probe, and the map once that would pay.
+    #[inline]
+    pub(crate) fn before_read(&self, set_bytes: u64) -> Result<()> {
+        if self.is_unprobed.load(Relaxed) {
+            if self.summary.probe(&self.blob)? != self.summary.signature.probes {
+                return Err(self.changed());
+            }
+            self.is_unprobed.store(false, Relaxed);
+        }
+        let left = self.reads_to_map.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        if left == Ok(1) && self.blob.map(set_bytes)? && let Some(index) = self.index() {
+            if index.blob.map(set_bytes)? {
+                index.blob.close();
+            }
+            // Without checksums it stays open, which makes each look for a write cheaper.
+            if index.summary.contents.is_some() {
+                self.blob.close();
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of a compressed shard, from their start.
+    pub(crate) fn unpack(&self, still_wanted: &StillWanted) -> Result<Box<dyn Read + Send>> {
+        match self.scanned.get().map(|records| &**records) {
+            Some(Records::Table(Table { unpack: Some(unpack), .. })) => unpack(Arc::clone(still_wanted)),
+            _ => Ok(stream::open(&self.blob, Arc::clone(still_wanted))?.0),
+        }
+    }
+
+    /// The error for bytes that are not what a scan or the index says.
+    pub(crate) fn changed(&self) -> Error {
+        match self.is_indexed {
+            true => damaged(&self.blob),
+            false => Error::new(format!("{} was changed during the run", self.blob.location())),
+        }
     }
 }

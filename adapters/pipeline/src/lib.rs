@@ -32,7 +32,8 @@
 //! | Read shards, click logs, or data of your own | [`WebDataset`], [`criteo`], [`Source`], [`Stream`] |
 //! | Filter, map, mix and pack | [`Pipeline`], [`decode`], [`Mix`], [`Packing`] |
 //! | Set up, end and resume a run | [`Batches`], [`Loader`], [`Checkpoints`], [`Stop`], [`Evaluation`] |
-//! | Open data by its path or a pipeline file | [`Config`] |
+//! | Open data by its path, a pipeline file or a value | [`Config`], [`Spec`] |
+//! | Add a format or an op | [`Registry`], [`formats::Format`], [`ops::Op`] |
 //! | Do what `feedline run` does | [`Run`] |
 //! | Record and audit the order | [`recorder`], [`logs`] |
 //! | Report progress and take profiles | [`monitor`] |
@@ -40,11 +41,12 @@
 //! The feature `image` adds the module `image`. With `remote`, a name of data may be a URL.
 
 mod config;
-pub mod decode;
-#[cfg(feature = "image")]
-pub mod image;
+mod log;
+mod open;
 mod record;
+mod registry;
 mod run;
+mod spec;
 
 pub use config::Config;
 pub use feedline_core::{
@@ -53,7 +55,7 @@ pub use feedline_core::{
 };
 pub use feedline_criteo as criteo;
 pub use feedline_formats as formats;
-pub use feedline_formats::{IndexReport, Sample, Shards, WebDataset};
+pub use feedline_formats::{FileSet, IndexReport, Sample, Shards, WebDataset};
 pub use feedline_loader::{
     Array, Arrays, Batch, Batches, Cached, Checkpoints, Collate, Column, DType, Description,
     Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, PackLong, Packable,
@@ -62,9 +64,15 @@ pub use feedline_loader::{
 };
 pub use feedline_logs as logs;
 pub use feedline_monitor as monitor;
-pub use feedline_storage as remote;
-pub use feedline_storage::file;
-pub use record::recorder;
+pub use feedline_ops as ops;
+pub use feedline_ops::decode;
+#[cfg(feature = "image")]
+pub use feedline_ops::image;
+pub use feedline_storage as storage;
+pub use feedline_storage::{file, remote};
+pub use log::recorder;
+pub use registry::Registry;
+pub use spec::value::{SourceSpec, Spec};
 pub use run::{Run, Summary};
 
 /// The examples in the README and the manual are compiled and run as tests.

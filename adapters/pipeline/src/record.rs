@@ -1,50 +1,82 @@
-//! The log of a loader's run.
+//! A sample of any format, on its way from a file set to a batch.
 
-use std::path::Path;
+use std::borrow::Cow;
 
 use feedline_core::Result;
-use feedline_loader::Description;
-use feedline_logs::{Format, Header, Recorder, SourceInfo};
+use feedline_formats::{FileSet, Sample};
+use feedline_loader::{Array, Arrays, Collate, DType, Example, Info, Packable, Request, Rows, Source};
 
-/// Starts a log in `folder` of the run that a loader describes, for `feedline audit` to read.
-///
-/// ```
-/// use feedline::logs::Format;
-/// use feedline::{Memory, Pipeline, World};
-///
-/// # let folder = tempfile::tempdir().unwrap();
-/// let loader = Pipeline::new(Memory::new(vec![0; 100])).batch(8).steps(50).start(World::single())?;
-/// let mut log = feedline::recorder(folder.path(), &loader.describe(), Format::Native)?;
-/// for batch in loader {
-///     let batch = batch?;
-///     log.record(batch.step(), batch.ids(), batch.keys())?;
-/// }
-/// log.flush()?;
-/// # Ok::<(), feedline::Error>(())
-/// ```
-pub fn recorder(folder: impl AsRef<Path>, run: &Description, format: Format) -> Result<Recorder> {
-    let mut shuffles: Vec<&str> = run.sources.iter().map(|source| source.shuffle.name()).collect();
-    shuffles.sort_unstable();
-    shuffles.dedup();
-    let mut header = Header::new(run.layout.batch() as u64)
-        .rank(run.world.rank() as u32, run.world.ranks() as u32)
-        .rows(run.rows.iter().map(|rows| rows.start as u64..rows.end as u64))
-        .first_step(run.start)
-        .seed(run.seed)
-        .shuffle(shuffles.join(" and "))
-        .fingerprint(run.fingerprint)
-        .training(!run.eval)
-        .pieces(run.splits)
-        .filtered(run.sources.iter().any(|source| source.selective));
-    for number in 0..=run.sources.last().map_or(0, |source| source.number) {
-        header = header.source(match run.sources.iter().find(|source| source.number == number) {
-            Some(source) => {
-                SourceInfo::new(source.name.clone().unwrap_or_default(), source.info.samples())
-                    .weight(source.share)
-                    .parts(source.info.parts().iter().cloned())
+/// The column that holds the samples' checksums.
+pub(crate) const CRC32: &str = "_crc32";
+
+#[derive(Default)]
+pub(crate) struct Record {
+    /// Its bytes, which share the read's buffer, until it is decoded.
+    pub(crate) stored: Option<Sample>,
+    pub(crate) fields: Example,
+    pub(crate) crc32: Option<u32>,
+}
+
+impl Collate for Record {
+    fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
+        if rows.template().is_some_and(|record| record.crc32.is_some()) {
+            let [column] = arrays.add([(CRC32, DType::U32, &[rows.len()][..])]);
+            for (cell, row) in column.values_mut::<u32>()?.iter_mut().zip(rows.iter()) {
+                *cell = row.and_then(|record| record.crc32).unwrap_or(0);
             }
-            None => SourceInfo::new("", 0).weight(0.0),
-        });
+        }
+        if rows.samples().iter().chain(rows.template()).all(|record| record.fields.iter().len() == 0) {
+            return Ok(());
+        }
+        Example::collate_within(rows, |record| &record.fields, arrays)
     }
-    Recorder::create(folder, &header, format)
+
+    fn mask(&self) -> Option<bool> {
+        self.fields.mask()
+    }
+}
+
+impl Packable for Record {
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>> {
+        self.fields.tokens(name)
+    }
+
+    fn carried(&self) -> Example {
+        match self.crc32 {
+            Some(crc32) => self.fields.carried().with(CRC32, crc32),
+            None => self.fields.carried(),
+        }
+    }
+}
+
+/// A file set as a source of records.
+pub(crate) struct Records(pub(crate) FileSet);
+
+impl Source for Records {
+    type Sample = Record;
+
+    fn info(&self) -> Info {
+        self.0.info()
+    }
+
+    fn read(&self, request: &mut Request<'_>, out: &mut Vec<Record>) -> Result<()> {
+        let mut samples = Vec::with_capacity(request.indices().len());
+        self.0.read(request, &mut samples)?;
+        out.extend(samples.into_iter().map(|sample| Record { stored: Some(sample), ..Record::default() }));
+        Ok(())
+    }
+
+    fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
+        self.0.fill(request, rows, out)
+    }
+
+    fn key(&self, index: u64, record: &Record, out: &mut String) {
+        if let Some(sample) = &record.stored {
+            self.0.key(index, sample, out);
+        }
+    }
+
+    fn find(&self, key: &str) -> Result<Vec<u64>> {
+        self.0.find(key)
+    }
 }

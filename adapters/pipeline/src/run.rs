@@ -13,7 +13,8 @@ use feedline_logs::{Format, Recorder};
 use feedline_monitor::{Diagnosis, Input, Monitor};
 use feedline_storage::file;
 
-use crate::config::CRC32;
+use crate::log::recorder;
+use crate::record::CRC32;
 
 /// How long a stopped rank stays. `mpirun` kills all ranks once one has ended, saved or not.
 const GRACE: Duration = Duration::from_millis(500);
@@ -44,8 +45,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// A run of these batches.
     pub fn new(batches: Batches<Arrays>, world: World) -> Self {
-        let (print, dump, log, save, save_every, monitor) = Default::default();
-        Self { batches, world, print, dump, log, save, save_every, monitor }
+        Self { batches, world, print: None, dump: None, log: None, save: None, save_every: None, monitor: None }
     }
 
     /// Writes a JSON line a step to `out`, with the keys and any checksums.
@@ -139,7 +139,7 @@ impl<'a> Run<'a> {
         if let Some(checkpoints) = checkpoints {
             checkpoints.start(state)?;
         }
-        self.log.as_ref().map(|(folder, format)| crate::recorder(folder, run, *format)).transpose()
+        self.log.as_ref().map(|(folder, format)| recorder(folder, run, *format)).transpose()
     }
 }
 

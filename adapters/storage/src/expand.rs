@@ -7,7 +7,8 @@ use feedline_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
 use crate::location::url_text;
-use crate::{Location, Url, client, redact, spelling};
+use crate::remote::client;
+use crate::{Location, Url, redact, spelling};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const MATCHING: MatchOptions = MatchOptions {

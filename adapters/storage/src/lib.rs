@@ -1,41 +1,39 @@
-//! Objects at `s3://`, `gs://`, `az://` and `http(s)://`, for sources to read by byte range.
-//!
-//! feedline's own sources take URLs as they take paths, so only a source of your own needs this
-//! crate. Its calls block, and work inside an async runtime or without one.
+//! Where bytes lie: in files, in memory maps, or in objects at `s3://`, `gs://`, `az://` and
+//! `http(s)://`. A [`Location`] names them, and a [`Blob`] reads them alike wherever they are.
 //!
 //! ```
-//! use feedline_storage::{Location, Object, fetch};
+//! use feedline_storage::{Blob, Location, copy_ranges};
 //!
-//! /// The first and the last KiB of an object, in two requests at once.
-//! fn ends(object: &Object) -> feedline_core::Result<Vec<u8>> {
-//!     let size = object.size()?;
-//!     let fetched = fetch(&[(object, 0..1024), (object, size - 1024..size)], || Ok(()))?;
-//!     Ok([fetched.get(0), fetched.get(1)].concat())
-//! }
+//! # let folder = tempfile::tempdir().unwrap();
+//! let location = Location::new(folder.path())?.join("letters");
+//! location.write(b"abcdefgh".to_vec())?;
+//!
+//! let (blob, mut ends) = (Blob::new(&location), [0; 4]);
+//! copy_ranges(&[(&blob, 0..2), (&blob, 6..8)], &mut ends, &|| Ok(()))?;
+//! assert_eq!(&ends, b"abgh");
 //!
 //! let shards = Location::expand("https://example.org/set/{08..10}.tar?token=secret")?;
 //! assert_eq!(shards[2].to_string(), "https://example.org/set/10.tar");
-//! assert_eq!(shards[0].name_in(Location::common_folder(&shards)?.as_ref())?, "08.tar");
 //! # Ok::<(), feedline_core::Error>(())
 //! ```
 //!
-//! The feature `client` makes the requests. Without it the crate brings in no async runtime, and
-//! each request is an error that names the feature.
+//! Calls block, and work inside an async runtime or without one. The feature `client` makes the
+//! requests. Without it the crate brings in no async runtime, and a request is an error that names it.
 
-#[cfg_attr(not(feature = "client"), path = "client/absent.rs")]
-mod client;
+mod blob;
 mod expand;
-mod fetch;
 pub mod file;
 mod location;
-mod object;
+mod pages;
+mod reader;
+pub mod remote;
 mod spelling;
-mod url;
 mod warning;
 
+pub use blob::{Blob, copy_ranges};
 pub use expand::{Expanded, Glob};
-pub use fetch::{Fetched, fetch};
 pub use location::Location;
-pub use object::Object;
-pub use url::{Url, redact};
+pub use pages::PageCache;
+pub use reader::{Reader, StillWanted};
+pub use remote::{Url, redact};
 pub use warning::{set_warning_handler, warn};

@@ -1,12 +1,14 @@
 //! A path or a URL, and what is done alike with both.
 
 use std::fmt;
+use std::io::{self, ErrorKind};
 use std::path::{self, Component, Path, PathBuf};
 
 use crate::file;
 use feedline_core::{Error, Result};
 
-use crate::{Object, Url, client, spelling};
+use crate::remote::{Object, Url, client};
+use crate::spelling;
 
 /// Where a file is: on a file system, or in a store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -122,7 +124,7 @@ impl Location {
                     plain
                 }))
             }
-            Self::Url(url) => Ok(format!("{}/{}", url.origin, url.plain_path()).into()),
+            Self::Url(url) => Ok(format!("{}/{}", url.origin(), url.plain_path()).into()),
         }
     }
 
@@ -175,6 +177,22 @@ impl Location {
                 (size <= most).then_some(bytes).ok_or_else(too_large)
             }
         }
+    }
+
+    /// Whether `error`, from reading this, says that there is no such file.
+    pub fn is_absent(&self, error: &Error) -> bool {
+        match error.cause().map(io::Error::kind) {
+            Some(ErrorKind::NotFound | ErrorKind::NotADirectory) => true,
+            // A store says so to one who may not list it, and a server to a URL that is signed
+            // for another file.
+            Some(ErrorKind::PermissionDenied) => self.is_remote(),
+            _ => false,
+        }
+    }
+
+    /// Whether it is in a store or on a web server.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Url(_))
     }
 
     /// Makes the file, which appears whole or not at all.

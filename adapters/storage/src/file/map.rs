@@ -11,7 +11,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
 
@@ -19,7 +19,7 @@ use feedline_core::Result;
 use memmap2::Mmap;
 
 /// Linux allows a process about 65,000 maps, and the rest of the program needs some.
-const MOST_MAPS: usize = 30_000;
+const MAX_MAPS: usize = 30_000;
 /// How far from its end a file is searched for a byte that is not zero.
 const TAIL: usize = 1 << 16;
 
@@ -28,7 +28,6 @@ static GUARD: OnceLock<Option<Guard>> = OnceLock::new();
 
 struct Guard {
     page: usize,
-    memory: u64,
     previous: libc::sigaction,
 }
 
@@ -66,12 +65,10 @@ impl Map {
     /// for a set over half of the machine's memory, past 30,000 maps, or if `FEEDLINE_NO_MMAP` is set.
     pub fn new(file: &File, path: &Path, set_bytes: u64) -> Option<Self> {
         let wanted = std::env::var_os("FEEDLINE_NO_MMAP").is_none() && is_local(file);
-        if !wanted
-            || set_bytes > GUARD.get_or_init(install).as_ref()?.memory / 2
-            || MAPS.load(SeqCst) >= MOST_MAPS
-        {
+        if !wanted || !Self::suits(set_bytes) || MAPS.load(SeqCst) >= MAX_MAPS {
             return None;
         }
+        GUARD.get_or_init(install).as_ref()?;
         // SAFETY: another process may change the file, which no map can prevent. The bytes are only
         // lent within `read`, which survives a truncation and then discards what was read.
         let bytes = unsafe { Mmap::map(file) }.ok().filter(|bytes| !bytes.is_empty())?;
@@ -87,6 +84,16 @@ impl Map {
             (at.unwrap_or(last), bytes[at.unwrap_or(last)])
         });
         Some(map)
+    }
+
+    /// Whether a data set of this size is under half of the machine's memory.
+    pub(crate) fn suits(set_bytes: u64) -> bool {
+        static MEMORY: LazyLock<u64> = LazyLock::new(|| {
+            // SAFETY: `sysconf` takes any name.
+            let size = |name| u64::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
+            size(libc::_SC_PHYS_PAGES) * size(libc::_SC_PAGESIZE)
+        });
+        set_bytes <= *MEMORY / 2
     }
 
     /// Calls `read` with the file's bytes, on this thread alone. If the file has shrunk, `read` may
@@ -144,13 +151,11 @@ fn install() -> Option<Guard> {
     // signature that `SA_SIGINFO` calls for. `sysconf` takes any name.
     unsafe {
         let page = usize::try_from(libc::sysconf(libc::_SC_PAGESIZE)).ok()?;
-        let memory = u64::try_from(libc::sysconf(libc::_SC_PHYS_PAGES)).ok()? * page as u64;
         let (mut action, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         action.sa_sigaction = on_bus_error as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         (libc::sigaction(libc::SIGBUS, &action, &mut previous) == 0).then_some(Guard {
             page,
-            memory,
             previous,
         })
     }

@@ -1,5 +1,6 @@
 //! Files, for sources: positioned reads, a guarded memory map, and a stamp that shows a change.
 
+mod handle;
 mod map;
 mod patterns;
 
@@ -12,6 +13,7 @@ use std::time::SystemTime;
 use atomic_write_file::AtomicWriteFile;
 use feedline_core::{Error, Result};
 
+pub(crate) use self::handle::FileHandle;
 pub use self::map::Map;
 #[doc(hidden)]
 pub use self::patterns::{expand_braces, expand_path};

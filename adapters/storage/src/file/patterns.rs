@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use feedline_core::{Error, Result};
 
-const MOST_NAMES: usize = 1 << 22;
-const MOST_GROUPS: usize = 32;
+const MAX_NAMES: usize = 1 << 22;
+const MAX_GROUPS: usize = 32;
 
 /// The names of a brace pattern, in its order: `a-{08..10}.tar`, `{train,val}/x.tar`. Up to 2^22.
 pub fn expand_braces(pattern: &str) -> Result<Vec<String>> {
     let too_many = || {
         Error::new(format!(
-            "{pattern}: a pattern has at most {MOST_GROUPS} groups and {MOST_NAMES} names"
+            "{pattern}: a pattern has at most {MAX_GROUPS} groups and {MAX_NAMES} names"
         ))
     };
-    if pattern.matches('{').count() > MOST_GROUPS {
+    if pattern.matches('{').count() > MAX_GROUPS {
         return Err(too_many());
     }
     expand(pattern).ok_or_else(too_many)
@@ -25,7 +25,7 @@ fn expand(pattern: &str) -> Option<Vec<String>> {
         return Some(vec![pattern.into()]);
     };
     let (mut middles, ends) = (Vec::new(), expand(after)?);
-    let room = MOST_NAMES / ends.len();
+    let room = MAX_NAMES / ends.len();
     match (&parts[..], Sequence::parse(parts[0])) {
         (&[_], Some(sequence)) => {
             (sequence.steps() < room as u64).then_some(())?;

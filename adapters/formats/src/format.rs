@@ -1,0 +1,133 @@
+//! What a file format must say, for a [`FileSet`](crate::FileSet) to read it.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use feedline_core::{Error, Fingerprint, Result};
+use feedline_loader::{Arrays, Example, Info};
+
+use crate::listing::listed::Listed;
+use crate::sample::{Fields, Sample};
+use crate::scanner::Scanner;
+use crate::table::StoredRows;
+
+/// A way in which records are laid out in a file. Most formats need only the first four methods.
+///
+/// A format never opens, lists, caches or checks a file, and does not know where one is.
+pub trait Format: Debug + Send + Sync + 'static {
+    /// The name by which `format` chooses it.
+    fn name(&self) -> &str;
+
+    /// The endings of its files' names, in lower case, such as `.tsv` and `.tsv.gz`.
+    fn endings(&self) -> &[&str];
+
+    /// Tells `file` where each of its records lies. It runs when a file has no index.
+    fn scan(&self, file: &mut Scanner<'_>) -> Result<()>;
+
+    /// Names the fields within a record's bytes. A field is decoded by the ending of its name, as a
+    /// tar's member is. A format that scans a [`Table`](crate::Table) has a field for each column.
+    fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {
+        fields.add("bytes", 0..record.len());
+        Ok(())
+    }
+
+    /// A sample's values, for a format whose fields are not decoded by their endings.
+    fn decode(&self, _sample: &Sample) -> Option<Result<Example>> {
+        None
+    }
+
+    /// Its way of writing whole batches, if it has one.
+    fn columnar(&self) -> Option<&dyn Columnar> {
+        None
+    }
+
+    /// Drops, replaces or reorders the files that were found. `folder_split` is the split that is
+    /// wanted, if a whole folder was named.
+    fn select(&self, _files: &mut Vec<Listed>, _folder_split: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Which of a file's `records` belong to `split`.
+    fn split(&self, _file: &str, _records: u64, split: &str) -> Result<Range<u64>> {
+        Err(Error::new(format!("it has no split {split}")).cure(
+            "splits are those of one folder that Energon has prepared, in its .nv-meta/split.yaml",
+        ))
+    }
+
+    /// What the loader is told of these files. A checkpoint holds the fingerprint, so it must never
+    /// change.
+    fn describe(&self, parts: &[Part<'_>]) -> Info {
+        let fingerprint = parts.iter().fold(Fingerprint::new(), |hash, part| {
+            let mut hash = hash.word(part.records).word(part.structure).word(part.probes);
+            if part.rows != (0..part.records) {
+                hash = hash.word(part.rows.start).word(part.rows.end);
+            }
+            part.excluded.iter().fold(hash, |hash, &record| hash.word(record))
+        });
+        Part::info(parts, fingerprint)
+    }
+
+    /// The CRC-32 of the headers in one range of a record, which guards data that has no checksums.
+    #[doc(hidden)]
+    fn headers_crc(&self, _range: &[u8]) -> Option<u32> {
+        Some(0)
+    }
+}
+
+/// How a format of [`Table`](crate::Table)s writes batches with no value for each sample.
+pub trait Columnar {
+    /// Writes a batch of `rows` rows from stored ones. The rows after those are padding.
+    fn fill(&self, stored: &[StoredRows<'_>], rows: usize, out: &mut Arrays) -> Result<()>;
+
+    /// Appends each stored row to `out` as its sample holds it: in one field, of one size.
+    fn convert(&self, stored: &StoredRows<'_>, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Writes a batch from such samples, as [`Columnar::fill`] would. `None` is padding.
+    fn collate(&self, samples: &[Option<&Sample>], out: &mut Arrays) -> Result<()>;
+}
+
+/// One file of a set, as [`Format::describe`] sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Part<'a> {
+    /// What its samples' keys start with.
+    pub name: &'a str,
+    /// Its place among the files before [`Format::select`].
+    pub found_at: usize,
+    /// The number of its records.
+    pub records: u64,
+    /// The records of the chosen split.
+    pub rows: Range<u64>,
+    /// The records that are left out, in ascending order.
+    pub excluded: &'a [u64],
+    /// A hash of where its records lie, or a table's fingerprint.
+    pub structure: u64,
+    /// A hash of a few pieces of the file.
+    pub probes: u64,
+    /// The bytes that reading all its records takes.
+    pub bytes: u64,
+    pub(crate) sequential: bool,
+    pub(crate) remote: bool,
+}
+
+impl Part<'_> {
+    /// The number of samples that the set has from this file.
+    pub fn samples(&self) -> u64 {
+        (self.rows.end - self.rows.start).saturating_sub(self.excluded.len() as u64)
+    }
+
+    /// The sizes and the ways of reading of `parts`, with this fingerprint.
+    pub fn info(parts: &[Self], fingerprint: Fingerprint) -> Info {
+        let sum = |of: fn(&Self) -> u64| parts.iter().map(of).fold(0, u64::saturating_add);
+        let mut info = Info::new(sum(Self::samples), fingerprint)
+            .with_bytes(sum(|part| part.bytes))
+            .with_parts(parts.iter().map(|part| (part.name.into(), part.samples())));
+        if parts.iter().any(|part| part.sequential) {
+            info = info.sequential();
+        }
+        if parts.iter().any(|part| part.remote) {
+            info = info.remote();
+        }
+        info
+    }
+}

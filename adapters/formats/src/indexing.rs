@@ -1,0 +1,98 @@
+//! Writing one file's index, with a checksum of every record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use feedline_core::{Fingerprint, Result};
+use feedline_loader::Request;
+use feedline_storage::Blob;
+
+use crate::format::Format;
+use crate::index::entry::Entry;
+use crate::index::summary::{INDEX_SUFFIX, Summary};
+use crate::listing::listed::Listed;
+use crate::read::files::Files;
+use crate::read::{ranges, rows};
+use crate::sample::{Block, Sample};
+use crate::scanner::{Notes, Records};
+use crate::shard::{Shard, stored_summary};
+
+/// Records are checksummed about this many bytes at a time, from a disk and from a store.
+const CHUNK_BYTES: u64 = 256 << 10;
+const REMOTE_CHUNK_BYTES: u64 = 16 << 20;
+
+/// How many samples have one set of fields, and the key of the first.
+pub(crate) type FieldSets = BTreeMap<Vec<String>, (u64, String)>;
+
+/// What indexing found in one file.
+#[derive(Debug, Default)]
+pub(crate) struct Indexed {
+    pub(crate) summary: Summary,
+    pub(crate) notes: Notes,
+    pub(crate) field_sets: FieldSets,
+    /// Whether it had an index of its size, with other checksums.
+    pub(crate) has_changed: bool,
+}
+
+/// Reads all of a file and stores its index, unless `keep` is set and it has one with checksums.
+pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Result<Indexed> {
+    let blob = Arc::new(Blob::with_size(&listed.location, listed.size));
+    let old = stored_summary(&blob, keep)?.ok().filter(|old| old.contents.is_some());
+    if let Some(summary) = old.filter(|_| keep) {
+        return Ok(Indexed { summary, ..Indexed::default() });
+    }
+    let (shard, notes) = Shard::scan(&**format, listed, blob, &mut |_| ())?;
+    let files = Files::new(Arc::clone(format), vec![shard]);
+    let (checksums, field_sets) = checksums(&files)?;
+    let Shard { blob, scanned, summary, .. } = &files.shards[0];
+    let contents = checksums.iter().fold(Fingerprint::new(), |hash, &it| hash.word(it.into())).finish();
+    let mut summary = Summary { contents: Some(contents), ..*summary };
+    if summary.is_table {
+        summary.signature.probes = summary.probe(blob)?;
+    }
+
+    let (mut bytes, len) = (summary.to_bytes(), summary.entry_bytes());
+    let entries = match scanned.get().map(|records| &**records) {
+        Some(Records::Entries(entries)) => &entries[..],
+        _ => &[],
+    };
+    for number in 0..checksums.len().max(entries.len()) {
+        let check = checksums.get(number).map_or(0, |it| it ^ Summary::seal(contents, number as u64));
+        Entry { check, ..entries.get(number).copied().unwrap_or_default() }.write(len, &mut bytes);
+    }
+    listed.location.with_ending(INDEX_SUFFIX).write(bytes)?;
+    let has_changed = old.is_some_and(|old| old.contents != summary.contents);
+    Ok(Indexed { summary, notes, field_sets, has_changed })
+}
+
+/// The checksum of each record of the only shard, and the fields that its samples have.
+fn checksums(files: &Files) -> Result<(Vec<u32>, FieldSets)> {
+    let Summary { data_bytes, is_table, .. } = files.shards[0].summary;
+    let records = files.shards[0].summary.records();
+    let bytes = if files.remote { REMOTE_CHUNK_BYTES } else { CHUNK_BYTES };
+    let chunk = (bytes / (data_bytes / records.max(1)).max(1)).max(1);
+    let (mut checksums, mut sets, request) = (Vec::new(), FieldSets::new(), &mut Request::new(&[]));
+    for first in (0..records).step_by(chunk as usize) {
+        let indices: Vec<u64> = (first..records.min(first + chunk)).collect();
+        if is_table {
+            let runs = [rows::Run { shard: 0, indices: &indices, shift: 0 }];
+            rows::read(files, (&runs, &indices), request, |stored| {
+                checksums.extend((0..indices.len()).map(|at| rows::checksum(&stored[0], at)));
+                Ok(())
+            })?;
+            continue;
+        }
+        let places: Vec<_> = indices.into_iter().map(|record| (0, record)).collect();
+        let block = ranges::read(files, &places, request, Some(&mut |it| checksums.push(it)))?;
+        let samples: Vec<Sample> = Block::into_samples(block).collect();
+        for alike in samples.chunk_by(|a, b| names(a).eq(names(b))) {
+            let first = || (0, alike[0].key().into());
+            sets.entry(names(&alike[0]).map(String::from).collect()).or_insert_with(first).0 += alike.len() as u64;
+        }
+    }
+    Ok((checksums, sets))
+}
+
+fn names(sample: &Sample) -> impl Iterator<Item = &str> {
+    sample.fields().map(|field| field.0)
+}

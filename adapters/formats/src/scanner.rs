@@ -1,0 +1,187 @@
+//! Takes from a format where a file's records lie.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedline_core::{Error, Fingerprint, Result};
+use feedline_storage::Blob;
+
+use crate::index::entry::Entry;
+use crate::index::summary::{Signature, Summary};
+use crate::padding;
+use crate::stream::{self, Input};
+use crate::table::Table;
+
+/// A compressed file whose records cannot be read in one pass is inflated whole, up to this size.
+pub(crate) const MAX_INFLATED_BYTES: u64 = 4 << 30;
+
+/// Where a file's records lie.
+#[derive(Debug)]
+pub(crate) enum Records {
+    Entries(Box<[Entry]>),
+    Table(Table),
+}
+
+/// What a scan found.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    pub(crate) summary: Summary,
+    pub(crate) records: Records,
+    pub(crate) notes: Notes,
+}
+
+/// What a user would want to know of a file.
+#[derive(Debug, Default)]
+pub(crate) struct Notes {
+    /// The first part of the file that was left out, and why.
+    pub(crate) left_out: Option<String>,
+    /// How many samples have the key of an earlier one, and the first such key.
+    pub(crate) repeated: Option<(u64, String)>,
+}
+
+/// What happens during a scan.
+pub(crate) enum Event<'a> {
+    /// The whole file is about to be read.
+    Streaming,
+    /// The next record has this key.
+    Key(&'a [u8]),
+}
+
+/// One file, as its [`Format`](crate::Format) scans it.
+pub struct Scanner<'a> {
+    blob: &'a Arc<Blob>,
+    listener: &'a mut dyn FnMut(Event<'_>),
+    pub(crate) summary: Summary,
+    pub(crate) notes: Notes,
+    /// Each record's first range, and the further ones. Until the end, `next` counts those from 1.
+    first: Vec<Entry>,
+    further: Vec<Entry>,
+    /// Each record's last range among the further ones, from 1, or 0.
+    last: Vec<u32>,
+    /// Where the data ends, if padding follows it.
+    pub(crate) end: Option<u64>,
+    table: Option<Table>,
+}
+
+impl<'a> Scanner<'a> {
+    pub(crate) fn new(blob: &'a Arc<Blob>, listener: &'a mut dyn FnMut(Event<'_>)) -> Self {
+        Self {
+            blob,
+            listener,
+            summary: Summary::default(),
+            notes: Notes::default(),
+            first: Vec::new(),
+            further: Vec::new(),
+            last: Vec::new(),
+            end: None,
+            table: None,
+        }
+    }
+
+    /// The file as it is stored, for a format that reads only its headers.
+    pub fn blob(&self) -> &'a Arc<Blob> {
+        self.blob
+    }
+
+    /// The file's bytes from its start, inflated if it is gzipped. Ranges are of these bytes.
+    pub fn stream(&mut self) -> Result<Box<dyn Input>> {
+        (self.listener)(Event::Streaming);
+        let (input, compressed) = stream::open(self.blob, Arc::new(|| Ok(())))?;
+        self.summary.compressed = compressed;
+        Ok(input)
+    }
+
+    /// Adds the next record, which is this range of bytes.
+    pub fn record(&mut self, range: Range<u64>) {
+        self.first.push(entry(range, 0));
+        self.last.push(0);
+    }
+
+    /// Says which key the next record has, if [`Fields::set_key`](crate::Fields::set_key) gives one.
+    pub fn key(&mut self, key: &[u8]) {
+        (self.listener)(Event::Key(key));
+    }
+
+    /// Says that the file's records are the rows of `table`.
+    pub fn table(&mut self, table: Table) {
+        self.table = Some(table);
+    }
+
+    fn last_entry(&mut self, record: usize) -> &mut Entry {
+        let last = self.last[record].checked_sub(1);
+        last.map_or(&mut self.first[record], |at| &mut self.further[at as usize])
+    }
+
+    /// Adds to `record` a range of its own, whose headers have this CRC.
+    pub(crate) fn push_range(&mut self, record: usize, range: Range<u64>, headers_crc: u32) {
+        self.further.push(entry(range, headers_crc));
+        let next = self.further.len() as u32;
+        self.last_entry(record).next = next;
+        self.last[record] = next;
+    }
+
+    /// Adds to `record` a range with these headers. It joins the last one if it follows that.
+    pub(crate) fn extend(&mut self, record: usize, range: Range<u64>, headers: &[u8]) {
+        if self.last_entry(record).range().end != range.start {
+            self.push_range(record, range.start..range.start, 0);
+        }
+        let last = self.last_entry(record);
+        let mut crc = crc32fast::Hasher::new_with_initial(last.check);
+        crc.update(headers);
+        (last.len, last.check) = (range.end - last.offset, crc.finalize());
+    }
+
+    pub(crate) fn finish(self) -> Result<Scan> {
+        let Self { blob, mut summary, notes, first: mut entries, further, .. } = self;
+        summary.file_bytes = blob.size()?;
+        summary.probes = Summary::spread_probes(summary.file_bytes);
+        if let Some(table) = self.table {
+            (summary.is_table, summary.compressed) = (true, table.unpack.is_some());
+            summary.data_bytes = table.rows.saturating_mul(table.row_bytes());
+            summary.signature = Signature { records: table.rows, structure: table.fingerprint, probes: 0 };
+            return Ok(Scan { summary, records: Records::Table(table), notes });
+        }
+        let records = entries.len();
+        entries.extend(further);
+        if u32::try_from(entries.len()).is_err() {
+            return Err(Error::new("a file holds at most 2^32 records").cure("split it"));
+        }
+        let last_byte = entries.iter().map(|entry| entry.range().end).max().unwrap_or(0);
+        let whole = if summary.compressed { last_byte } else { summary.file_bytes };
+        summary.data_bytes = self.end.unwrap_or(whole);
+        if last_byte > summary.data_bytes {
+            return Err(Error::new("a record reaches past the end of the file").cure(stream::UNFINISHED));
+        }
+        if !summary.compressed {
+            let start = |record: usize| entries[..records].get(record).map_or(0, |it| it.offset);
+            summary.probes = [start(records / 2), start(records.saturating_sub(1)), summary.data_bytes];
+        }
+        let mut structure = Fingerprint::new();
+        for (entry, number) in entries.iter_mut().zip(0..) {
+            entry.next += if entry.next > 0 { records as u32 - 1 } else { 0 };
+            entry.check ^= entry.seal(number);
+            structure = structure.word(entry.check.into());
+        }
+        summary.entries = entries.len() as u64;
+        let (structure, probes) = (structure.finish(), summary.probe(blob)?);
+        summary.signature = Signature { records: records as u64, structure, probes };
+        if summary.compressed && summary.needs_seeking() && summary.data_bytes > MAX_INFLATED_BYTES {
+            let problem = "it is compressed and over 4 GiB, and has links or samples whose members are not adjacent";
+            return Err(Error::new(problem)
+                .cure("decompress it, or make it with tar --sort=name -h --hard-dereference"));
+        }
+        padding::check(&summary)?;
+        Ok(Scan { summary, records: Records::Entries(entries.into()), notes })
+    }
+}
+
+fn entry(range: Range<u64>, check: u32) -> Entry {
+    Entry { offset: range.start, len: range.end.saturating_sub(range.start), next: 0, check }
+}
+
+impl fmt::Debug for Scanner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scanner").field("blob", self.blob).finish_non_exhaustive()
+    }
+}

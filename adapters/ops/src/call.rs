@@ -1,0 +1,168 @@
+//! The text of `pp`: calls joined by `|`, with Python's literals as arguments.
+
+use feedline_core::{Error, Result};
+
+const MAX_NESTING: usize = 32;
+
+/// An argument of an op.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Literal {
+    /// `None`.
+    None,
+    /// `True` or `False`.
+    Bool(bool),
+    /// A whole number.
+    Int(i64),
+    /// Any other number.
+    Float(f64),
+    /// A string.
+    Text(String),
+    /// A list or a tuple.
+    List(Vec<Self>),
+}
+
+/// One op as it is written, such as `resize(224, method="area")`.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The op's name.
+    pub name: String,
+    /// The arguments with no name, in their order.
+    pub arguments: Vec<Literal>,
+    /// The named ones.
+    pub keywords: Vec<(String, Literal)>,
+}
+
+impl Call {
+    /// The calls of `pp`. As in big_vision, an empty place between two bars is no call.
+    pub fn parse_all(pp: &str) -> Result<Vec<Self>> {
+        let (mut text, mut calls) = (Text(pp), Vec::new());
+        loop {
+            if !text.0.trim_start().is_empty() && !text.0.trim_start().starts_with('|') {
+                calls.push(text.call()?);
+            }
+            if !text.take('|') {
+                return if text.0.is_empty() { Ok(calls) } else { Err(text.expected("`|`")) };
+            }
+        }
+    }
+
+    /// The arguments, which must all be strings with no name.
+    pub fn texts(&self) -> Result<Vec<String>> {
+        if let Some((name, _)) = self.keywords.first() {
+            return Err(Error::new(format!("it has no argument {name}")));
+        }
+        let text = |argument: &Literal| match argument {
+            Literal::Text(text) => Ok(text.clone()),
+            other => Err(Error::new(format!("its arguments are strings, not {other:?}"))),
+        };
+        self.arguments.iter().map(text).collect()
+    }
+}
+
+/// What is left to parse.
+#[derive(Clone, Copy)]
+struct Text<'a>(&'a str);
+
+impl<'a> Text<'a> {
+    fn expected(self, what: &str) -> Error {
+        match self.0.trim() {
+            "" => Error::new(format!("expected {what} at the end")),
+            rest => Error::new(format!("expected {what} at `{rest:.30}`")),
+        }
+    }
+
+    fn take(&mut self, sign: char) -> bool {
+        self.0 = self.0.trim_start();
+        self.0.strip_prefix(sign).map(|rest| self.0 = rest).is_some()
+    }
+
+    /// A name or a number.
+    fn word(&mut self) -> &'a str {
+        let text = self.0.trim_start();
+        let end = text.find(|it: char| !it.is_alphanumeric() && !"_.+-".contains(it));
+        let word;
+        (word, self.0) = text.split_at(end.unwrap_or(text.len()));
+        word
+    }
+
+    fn call(&mut self) -> Result<Call> {
+        let mut call = Call { name: self.word().into(), ..Call::default() };
+        if call.name.is_empty() {
+            return Err(self.expected("an op's name"));
+        }
+        if self.take('(') {
+            self.items(')', |text| {
+                let mut after = *text;
+                let name = after.word();
+                if after.take('=') {
+                    *text = after;
+                    call.keywords.push((name.into(), text.literal(0)?));
+                } else {
+                    call.arguments.push(text.literal(0)?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(call)
+    }
+
+    /// Parses items up to `close`, and says whether there was a comma.
+    fn items(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<bool> {
+        let mut has_comma = false;
+        while !self.take(close) {
+            item(self)?;
+            if !self.take(',') {
+                return self.take(close).then_some(has_comma).ok_or_else(|| self.expected(&format!("`{close}`")));
+            }
+            has_comma = true;
+        }
+        Ok(has_comma)
+    }
+
+    fn literal(&mut self, depth: usize) -> Result<Literal> {
+        if let Some((_, close)) = [('(', ')'), ('[', ']')].into_iter().find(|pair| self.take(pair.0)) {
+            if depth == MAX_NESTING {
+                return Err(Error::new(format!("lists are nested over {MAX_NESTING} deep")));
+            }
+            let mut items = Vec::new();
+            let has_comma = self.items(close, |text| text.literal(depth + 1).map(|it| items.push(it)))?;
+            let is_bracketed = close == ')' && items.len() == 1 && !has_comma;
+            return Ok(if is_bracketed { items.remove(0) } else { Literal::List(items) });
+        }
+        if let Some(quote) = ['"', '\''].into_iter().find(|&quote| self.take(quote)) {
+            return self.string(quote).map(Literal::Text);
+        }
+        let before = *self;
+        Ok(match self.word().replace('_', "").as_str() {
+            "None" => Literal::None,
+            "True" => Literal::Bool(true),
+            "False" => Literal::Bool(false),
+            word => match (word.parse(), word.parse::<f64>()) {
+                (Ok(whole), _) => Literal::Int(whole),
+                (_, Ok(number)) if number.is_finite() => Literal::Float(number),
+                _ => return Err(before.expected("a Python literal")),
+            },
+        })
+    }
+
+    fn string(&mut self, quote: char) -> Result<String> {
+        let (mut string, mut letters) = (String::new(), self.0.chars());
+        loop {
+            string.push(match letters.next() {
+                Some('\\') => match letters.next() {
+                    Some('n') => '\n',
+                    Some('t') => '\t',
+                    Some(sign @ ('\\' | '"' | '\'')) => sign,
+                    _ => return Err(self.expected(r"only \n, \t, \\ or a quote after a backslash")),
+                },
+                Some(letter) if letter == quote => break,
+                Some(letter) => letter,
+                None => return Err(self.expected("a string that ends")),
+            });
+        }
+        self.0 = letters.as_str();
+        Ok(string)
+    }
+}

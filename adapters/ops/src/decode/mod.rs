@@ -1,0 +1,203 @@
+//! Decoders for the fields that people store. Each takes a field's bytes.
+
+mod containers;
+mod json;
+mod text;
+
+use feedline_core::{Error, Result};
+use feedline_formats::{Sample, tenbin_arrays};
+use feedline_loader::{Array, Example, Value};
+
+pub use self::containers::{gunzip, npz};
+pub use self::json::json;
+pub use self::text::{class, text};
+
+/// An `npy` field.
+pub fn npy(bytes: &[u8]) -> Result<Array> {
+    feedline_formats::npy::read(bytes)
+}
+
+/// A `ten` field: the arrays in WebDataset's own format, tenbin.
+pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
+    tenbin_arrays(bytes)
+}
+
+/// Decodes every field by its ending, as the Python package `webdataset` does:
+///
+/// | Ending | Value |
+/// | --- | --- |
+/// | `cls`, `cls2`, `index`, `inx`, `id` | An `i64` |
+/// | `txt`, `text`, `transcript`, `json`, `jsn` | Text |
+/// | `npy` | Its array |
+/// | `npz` | A field `NAME.KEY` for each array |
+/// | `ten`, `tb` | Its array, or if there are several, the fields `NAME.0`, `NAME.1` and so on |
+/// | That of a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM image | Pixels of the shape \[height, width, channels\], at the file's depth; an error without the feature `image` |
+/// | `gz` | What the ending before it gives, once it is inflated |
+/// | Any other | A list of its bytes. Nothing is unpickled. |
+///
+/// `tokens.npy` and `tokens.npy.gz` become the field `tokens`, unless another field has that name or
+/// would get it.
+pub fn fields(sample: &Sample) -> Result<Example> {
+    all_fields(sample, true)
+}
+
+/// As [`fields`], but a picture stays a list of bytes, for an op to decode.
+pub fn fields_but_pictures(sample: &Sample) -> Result<Example> {
+    all_fields(sample, false)
+}
+
+fn all_fields(sample: &Sample, pictures: bool) -> Result<Example> {
+    let mut example = Example::new();
+    let mut add = |name: &str, value: Value| {
+        if example.get(name).is_some() {
+            return Err(Error::new(format!("two fields would be named {name}")));
+        }
+        example.set(name, value);
+        Ok(())
+    };
+    for (field, bytes) in sample.fields() {
+        let name = stem(field);
+        let mut others = sample.fields().map(|other| other.0).filter(|&other| other != field);
+        let shared = others.any(|other| other == name || stem(other) == name);
+        let name = if shared { field } else { name };
+        match decode(field, bytes, pictures)? {
+            Decoded::One(value) => add(name, value)?,
+            Decoded::Arrays(arrays) => arrays
+                .into_iter()
+                .try_for_each(|(key, array)| add(&format!("{name}.{key}"), array.into()))?,
+        }
+    }
+    Ok(example)
+}
+
+enum Decoded {
+    One(Value),
+    /// Each with its key.
+    Arrays(Vec<(String, Array)>),
+}
+
+fn without_gz(field: &str) -> &str {
+    field.strip_suffix(".gz").unwrap_or(field)
+}
+
+/// A field's name without its ending and `.gz`, if it has more than that.
+fn stem(field: &str) -> &str {
+    let field = without_gz(field);
+    field.rsplit_once('.').map_or(field, |parts| parts.0)
+}
+
+/// What says how a field is decoded, once it is inflated.
+fn ending(field: &str) -> &str {
+    let field = without_gz(field);
+    field.rsplit_once('.').map_or(field, |parts| parts.1)
+}
+
+fn holds_arrays(field: &str) -> bool {
+    matches!(ending(field), "npy" | "npz" | "ten" | "tb")
+}
+
+/// The field that `name` stands for, with or without its endings, and its bytes.
+fn find<'a>(sample: &'a Sample, name: &str) -> Option<(&'a str, &'a [u8])> {
+    let fields = sample.fields();
+    let named =
+        fields.filter(|&(field, _)| [field, without_gz(field), stem(field)].contains(&name));
+    // The closest name wins, and of tokens.npy and tokens.txt, the array is meant.
+    named.max_by_key(|&(field, _)| {
+        let is_plain_npy = field.ends_with(".npy");
+        (field == name, without_gz(field) == name, is_plain_npy, holds_arrays(field))
+    })
+}
+
+/// Whether the sample has the field `name`, which may be given without its endings.
+pub fn has(sample: &Sample, name: &str) -> bool {
+    find(sample, name).is_some()
+        || (find_container(sample, name).is_some() && named(sample, name, false).is_ok())
+}
+
+/// For the `name` `x.ids`: the field `x.npz`, its bytes, and the key `ids`.
+fn find_container<'a>(sample: &'a Sample, name: &'a str) -> Option<(&'a str, &'a [u8], &'a str)> {
+    name.rmatch_indices('.').find_map(|(dot, _)| {
+        let (field, bytes) = find(sample, &name[..dot])?;
+        matches!(ending(field), "npz" | "ten" | "tb").then(|| (field, bytes, &name[dot + 1..]))
+    })
+}
+
+/// Decodes the field `name`, which may be given without its endings, or be one array of a field.
+/// Without `pictures`, a picture stays a list of bytes.
+pub fn named(sample: &Sample, name: &str, pictures: bool) -> Result<Value> {
+    let whole = find(sample, name).map(|(field, bytes)| (field, bytes, ""));
+    let (field, bytes, key) = match whole.or_else(|| find_container(sample, name)) {
+        Some(found) => found,
+        None => (name, sample.field(name)?, ""),
+    };
+    let mut arrays = match decode(field, bytes, pictures)? {
+        Decoded::One(value) if matches!(key, "" | "0") => return Ok(value),
+        Decoded::One(_) => return Err(Error::new(format!("field {field} holds only one array"))),
+        Decoded::Arrays(arrays) => arrays,
+    };
+    // A pipeline file's names are in lower case.
+    let wanted = arrays.iter().position(|(other, _)| other.to_lowercase() == key);
+    if let Some(at) = wanted.or((key.is_empty() && arrays.len() == 1).then_some(0)) {
+        return Ok(arrays.swap_remove(at).1.into());
+    }
+    let names: Vec<_> = arrays.iter().map(|(key, _)| format!("{}.{key}", stem(field))).collect();
+    Err(Error::new(format!("{name} is not one of the arrays in field {field}"))
+        .cure(format!("name one of: {}", names.join(", "))))
+}
+
+/// The tokens in the field `name`. Only an array says how wide they are.
+pub fn tokens(sample: &Sample, name: &str) -> Result<Array> {
+    let field = find(sample, name).map(|found| found.0);
+    if field.is_none_or(holds_arrays)
+        && let Value::Array(tokens) = named(sample, name, false)?
+    {
+        return Ok(tokens);
+    }
+    let field = field.unwrap_or(name);
+    Err(Error::new(format!(
+        "field {field}: only an npy field can be packed, or an array in an npz or ten field"
+    )))
+}
+
+fn decode(field: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
+    let decoded = match field == "gz" || field.ends_with(".gz") {
+        true => gunzip(bytes).and_then(|bytes| decode_as(ending(field), &bytes, pictures)),
+        false => decode_as(ending(field), bytes, pictures),
+    };
+    decoded.map_err(|error| error.context(format!("field {field}")))
+}
+
+fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
+    Ok(Decoded::One(match ending {
+        "cls" | "cls2" => class(bytes)?.into(),
+        "index" | "inx" | "id" => match class(bytes) {
+            Ok(number) => number.into(),
+            // Such as `doc-70`, which is no reason to lose the sample.
+            Err(_) => text(bytes)?.into(),
+        },
+        "txt" | "text" | "transcript" => text(bytes)?.into(),
+        "json" | "jsn" => json::checked(bytes)?.into(),
+        "npy" => npy(bytes)?.into(),
+        "npz" => return npz(bytes).map(Decoded::Arrays),
+        "ten" | "tb" => match <[Array; 1]>::try_from(tenbin(bytes)?) {
+            Ok([array]) => array.into(),
+            Err(arrays) => {
+                let keys = (0usize..).map(|number| number.to_string());
+                return Ok(Decoded::Arrays(keys.zip(arrays).collect()));
+            }
+        },
+        "jpg" | "jpeg" | "jpe" | "jfif" | "png" | "apng" | "webp" | "tif" | "tiff" | "gif"
+        | "bmp" | "pbm" | "pgm" | "ppm" | "pnm" if pictures => pixels(bytes)?.into(),
+        _ => Array::list(bytes).into(),
+    }))
+}
+
+#[cfg(feature = "image")]
+use crate::image::pixels;
+
+/// Any crate of a program may turn a feature on, so none may change a batch.
+#[cfg(not(feature = "image"))]
+fn pixels(_bytes: &[u8]) -> Result<Array> {
+    Err(Error::new("images are not decoded in this build")
+        .cure("turn on feedline's feature `image`, or decode only the other fields"))
+}

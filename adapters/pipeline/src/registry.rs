@@ -1,0 +1,67 @@
+//! The formats and the ops that a [`Spec`](crate::Spec) can name.
+
+use std::fmt;
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use feedline_criteo::ClickLogs;
+use feedline_formats::{Format, Shards, Tar};
+use feedline_ops::{Call, Op, Ops};
+
+use crate::spec::value::SourceSpec;
+
+type Factory = Arc<dyn Fn(&SourceSpec) -> Result<Arc<dyn Format>> + Send + Sync>;
+
+/// Formats and ops by name. The default has the built-in ones, and any crate can add its own.
+#[derive(Clone)]
+#[must_use]
+pub struct Registry {
+    formats: Vec<Factory>,
+    pub(crate) ops: Ops,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self { formats: Vec::new(), ops: Ops::default() }
+            .format(|_| Ok(Tar::default()))
+            .format(|source| ClickLogs::new(source.max_ind_range.unwrap_or(0)))
+    }
+}
+
+impl Registry {
+    /// Adds a format, which `make` sets up for a source. It is found by its files' endings, or by
+    /// its name.
+    pub fn format<F: Format>(mut self, make: impl Fn(&SourceSpec) -> Result<F> + Send + Sync + 'static) -> Self {
+        self.formats.push(Arc::new(move |source| Ok(Arc::new(make(source)?))));
+        self
+    }
+
+    /// Adds the op `name`, which `make` sets up from its arguments.
+    pub fn op<O: Op>(self, name: &str, make: impl Fn(&Call) -> Result<O> + Send + Sync + 'static) -> Self {
+        Self { ops: self.ops.with(name, make), ..self }
+    }
+
+    /// The files of `source`, to be opened or indexed.
+    pub fn shards<'a>(&self, source: &SourceSpec) -> Result<Shards<'a>> {
+        let mut formats = self.formats.iter().map(|make| make(source)).collect::<Result<Vec<_>>>()?;
+        if let Some(name) = &source.format {
+            let Some(at) = formats.iter().rposition(|format| format.name() == name) else {
+                let names: Vec<&str> = formats.iter().map(|format| format.name()).collect();
+                return Err(Error::new(format!("there is no format {name}"))
+                    .cure(format!("the formats are: {}", names.join(", "))));
+            };
+            formats = vec![formats.swap_remove(at)];
+        }
+        let shards = Shards::new(&source.paths).any_format(formats);
+        Ok(match &source.split {
+            Some(split) => shards.split(split),
+            None => shards,
+        })
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("ops", &self.ops).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,58 @@
+//! The pipeline file: a [`Spec`] in TOML. docs/pipeline-file.md describes it.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use feedline_core::{Error, Result};
+use feedline_storage::{Location, redact};
+use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
+
+use super::value::{Problem, Spec, VERSION};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// All that is known of a file of any version.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+/// The spec in the file at `path`, with its paths made independent of the file's place.
+pub(crate) fn read(path: &Location) -> Result<Spec> {
+    let text = String::from_utf8(path.read(MAX_BYTES)?)
+        .map_err(|error| Error::at(path, error).cure("save it as UTF-8"))?;
+    // The line itself is quoted, and with it the key.
+    let at = |span: Range<usize>, problem: &dyn Display| {
+        let number = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let line = text.lines().nth(number).unwrap_or_default().trim();
+        let (problem, line) = (redact(&problem.to_string()), redact(line));
+        Error::new(format!("{path}:{}: {problem}\n  {line:.200}", number + 1))
+    };
+    let invalid = |error: toml::de::Error| at(error.span().unwrap_or(0..0), &error.message());
+    let mut spec = match toml::from_str(&text).map_err(invalid)? {
+        Versioned { version: Some(version) } if version != VERSION => Spec { version, ..Spec::default() },
+        _ => toml::from_str(&text).map_err(invalid)?,
+    };
+    if let Some(problem) = spec.problem() {
+        return Err(match span_of(&text, &problem) {
+            Some(span) => at(span, &problem.message),
+            None => Error::new(problem.message).context(path),
+        });
+    }
+    for source in &mut spec.sources {
+        source.paths = source.paths.iter().map(|name| path.beside(name)).collect();
+    }
+    Ok(spec)
+}
+
+/// Where the setting with `problem` is, or else its source.
+fn span_of(text: &str, problem: &Problem) -> Option<Range<usize>> {
+    let root = DeTable::parse(text).ok()?.into_inner();
+    let (table, key) = match (problem.source, problem.key.split_once('.')) {
+        (Some(number), _) => (root.get("source")?.get_ref().as_array()?.get(number)?, &*problem.key),
+        (None, Some((table, key))) => (root.get(table)?, key),
+        (None, None) => return Some(root.get(&*problem.key)?.span()),
+    };
+    Some(DeValue::get(table.get_ref(), key).unwrap_or(table).span())
+}

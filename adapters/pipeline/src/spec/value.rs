@@ -1,0 +1,196 @@
+//! A pipeline as a serde value, with the keys of a pipeline file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use feedline_core::Shuffle;
+use feedline_loader::PackLong;
+use feedline_storage::redact;
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// All that decides a run's batches, apart from the data itself. A pipeline file and the command's
+/// flags each build one, and with a [`State`](crate::State) it is all that another process needs.
+///
+/// Its keys are those of a pipeline file. [`Config`](crate::Config) opens it.
+///
+/// ```
+/// use feedline::{Config, Spec, World};
+///
+/// # std::env::set_current_dir("../..").unwrap();
+/// let text = r#"{"batch": 64, "seed": 7, "source": [{"path": "data/digits/train"}]}"#;
+/// let spec: Spec = serde_json::from_str(text).unwrap();
+/// assert_eq!(&spec, Config::new(["data/digits/train"])?.batch(64).seed(7).spec());
+///
+/// let batch = Config::from(spec).open()?.start(World::single())?.next().unwrap()?;
+/// assert_eq!(batch.array("cls")?.shape(), [64]);
+/// # Ok::<(), feedline::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Spec {
+    /// The version of these keys.
+    pub version: u32,
+    /// The seed.
+    pub seed: u64,
+    /// The rows of the global batch.
+    pub batch: Option<usize>,
+    /// The number of lanes.
+    pub lanes: Option<usize>,
+    /// The shuffle of the sources that have none of their own.
+    pub shuffle: Option<Shuffle>,
+    /// The ops of the sources that have none of their own.
+    pub pp: Option<String>,
+    /// Whether to warn of and skip the samples that fail to decode.
+    pub skip_errors: bool,
+    /// The documents that may wait in each lane's packer.
+    pub pack_pool: Option<usize>,
+    /// What becomes of a document that is longer than a row.
+    pub pack_long: Option<PackLong>,
+    /// The sources. A source's order depends on its place here.
+    #[serde(rename = "source")]
+    pub sources: Vec<SourceSpec>,
+    /// The fields to pack, each with the length of its rows.
+    pub pack: BTreeMap<String, usize>,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            seed: 0,
+            batch: None,
+            lanes: None,
+            shuffle: None,
+            pp: None,
+            skip_errors: false,
+            pack_pool: None,
+            pack_long: None,
+            sources: Vec::new(),
+            pack: BTreeMap::new(),
+        }
+    }
+}
+
+/// One source of a [`Spec`].
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SourceSpec {
+    /// What its samples' keys start with. Only a source that is alone may have none.
+    pub name: Option<String>,
+    /// Its files, as paths, patterns or URLs. A URL's secrets are serialized with it.
+    #[serde(rename = "path", deserialize_with = "one_or_many")]
+    pub paths: Vec<PathBuf>,
+    /// The name of its format, where the files do not say.
+    pub format: Option<String>,
+    /// Its relative share of the samples that are kept.
+    #[serde(default = "one")]
+    pub weight: f64,
+    /// The fields that a sample must have, or it is dropped.
+    #[serde(default)]
+    pub require: Vec<String>,
+    /// The only fields to decode.
+    pub fields: Option<Vec<String>>,
+    /// Its ops.
+    pub pp: Option<String>,
+    /// Its shuffle.
+    pub shuffle: Option<Shuffle>,
+    /// The samples in a block of the `window` shuffle.
+    pub block: Option<u64>,
+    /// The split to read.
+    pub split: Option<String>,
+    /// The modulus of Criteo's categories.
+    pub max_ind_range: Option<u64>,
+}
+
+impl SourceSpec {
+    /// The source of these files, with no other setting.
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self {
+            name: None,
+            paths,
+            format: None,
+            weight: one(),
+            require: Vec::new(),
+            fields: None,
+            pp: None,
+            shuffle: None,
+            block: None,
+            split: None,
+            max_ind_range: None,
+        }
+    }
+}
+
+/// Without the secrets of URLs.
+impl fmt::Debug for SourceSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&serde_json::to_string(self).unwrap_or_default()))
+    }
+}
+
+fn one() -> f64 {
+    1.0
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a path or a list of paths")]
+    enum Paths {
+        One(PathBuf),
+        Many(Vec<PathBuf>),
+    }
+    Ok(match Paths::deserialize(deserializer)? {
+        Paths::One(path) => vec![path],
+        Paths::Many(paths) => paths,
+    })
+}
+
+/// A setting that cannot be used.
+pub(crate) struct Problem {
+    /// The number of the source that has it, and its key.
+    pub(crate) source: Option<usize>,
+    pub(crate) key: String,
+    pub(crate) message: String,
+}
+
+impl Spec {
+    /// The first setting that cannot be used, if there is one.
+    pub(crate) fn problem(&self) -> Option<Problem> {
+        const POSITIVE: &str = "it must be at least 1";
+        const NO_PACK: &str = "there is no [pack] for this to set";
+        let packs = !self.pack.is_empty();
+        let version = format!("this feedline reads version {VERSION} of the pipeline file");
+        let mut rules = vec![
+            (None, "version".to_owned(), self.version != VERSION, &*version),
+            (None, "batch".into(), self.batch == Some(0), POSITIVE),
+            (None, "lanes".into(), self.lanes == Some(0), POSITIVE),
+            (None, "pack_pool".into(), self.pack_pool.is_some() && !packs, NO_PACK),
+            (None, "pack_pool".into(), self.pack_pool == Some(0), POSITIVE),
+            (None, "pack_long".into(), self.pack_long.is_some() && !packs, NO_PACK),
+        ];
+        rules.extend(self.pack.iter().map(|(name, &len)| (None, format!("pack.{name}"), len == 0, POSITIVE)));
+        for (number, source) in self.sources.iter().enumerate() {
+            let is_nameless = source.name.as_ref().map_or(self.sources.len() > 1, String::is_empty);
+            let is_taken = self.sources[..number].iter().any(|other| other.name == source.name);
+            let has_no_path = source.paths.is_empty() || source.paths.contains(&PathBuf::new());
+            let has_fields = source.fields.is_some() && packs && source.pp.is_none() && self.pp.is_none();
+            let own = [
+                ("name", is_nameless || is_taken, "each source needs a name of its own"),
+                ("weight", !(0.0..f64::INFINITY).contains(&source.weight), "a weight must be 0 or more"),
+                ("path", has_no_path, "the path is empty"),
+                ("fields", has_fields, "with [pack], only the packed fields are decoded"),
+                ("block", source.block == Some(0), POSITIVE),
+            ];
+            rules.extend(own.map(|(key, is_broken, message)| (Some(number), key.into(), is_broken, message)));
+        }
+        let is_empty = self.sources.iter().all(|source| source.weight == 0.0);
+        rules.push((None, String::new(), is_empty, "there is no [[source]] with a weight above 0"));
+        let (source, key, _, message) = rules.into_iter().find(|rule| rule.2)?;
+        Some(Problem { source, key, message: message.into() })
+    }
+}

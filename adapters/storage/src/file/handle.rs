@@ -1,0 +1,111 @@
+//! A file that is opened when needed, so that any number of them fit under `ulimit -n`.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use feedline_core::{Error, Result};
+use quick_cache::sync::Cache;
+use rustix::process::{Resource, getrlimit};
+
+use super::{Map, Stamp, changed, open, read_at};
+
+const MAX_OPEN: u64 = 16_384;
+
+/// The open files of all data sets, which leave most of the process's limit to the rest of it.
+static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    Cache::new(MAX_OPEN.min(limit / 4) as usize)
+});
+
+#[derive(Debug)]
+pub(crate) struct FileHandle {
+    /// Its key among the open files.
+    id: u64,
+    pub(crate) path: PathBuf,
+    pub(crate) expected_size: Option<u64>,
+    /// Whether another file of the same size may take its place.
+    pub(crate) replaceable: bool,
+    /// As it was when it was first opened.
+    stamp: OnceLock<Stamp>,
+    map: OnceLock<Option<Box<Map>>>,
+}
+
+impl FileHandle {
+    pub(crate) fn new(id: u64, path: &Path) -> Self {
+        let (stamp, map) = (OnceLock::new(), OnceLock::new());
+        Self { id, path: path.into(), expected_size: None, replaceable: false, stamp, map }
+    }
+
+    fn file(&self) -> Result<Arc<File>> {
+        OPEN.get_or_insert_with(&self.id, || {
+            let (file, metadata) = open(&self.path)?;
+            if let Some(size) = self.expected_size.filter(|&size| size != metadata.len()) {
+                let (path, bytes) = (self.path.display(), metadata.len());
+                let problem = format!("{path} has {bytes} bytes, not {size}: it was changed after it was indexed");
+                return Err(Error::new(problem).cure("restore the file, or run `feedline index` again"));
+            }
+            let stamp = self.stamp.get_or_init(|| Stamp::of(&metadata));
+            if !self.replaceable {
+                stamp.check(&self.path, Ok(metadata))?;
+            }
+            Ok(Arc::new(file))
+        })
+    }
+
+    pub(crate) fn size(&self) -> Result<u64> {
+        loop {
+            match self.expected_size.or(self.stamp.get().map(|stamp| stamp.bytes())) {
+                Some(size) => return Ok(size),
+                None => self.file()?,
+            };
+        }
+    }
+
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        let now = || OPEN.get(&self.id).map_or_else(|| self.path.metadata(), |file| file.metadata());
+        self.stamp.get().map_or(Ok(()), |stamp| stamp.check(&self.path, now()))
+    }
+
+    pub(crate) fn close(&self) {
+        OPEN.remove(&self.id);
+    }
+
+    pub(crate) fn try_map(&self, set_bytes: u64) -> Result<()> {
+        if self.map.get().is_none() && Map::suits(set_bytes) {
+            // Another thread may get there first.
+            let _ = self.map.set(Map::new(&*self.file()?, &self.path, set_bytes).map(Box::new));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn map(&self) -> Option<&Map> {
+        self.map.get()?.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, range: Range<u64>) {
+        if let Some(map) = self.map() {
+            map.prefetch(range.start as usize..range.end as usize);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        let Some(map) = self.map() else { return read_at(&*self.file()?, &self.path, offset, out) };
+        let copy = |bytes: &[u8]| {
+            let stored = bytes.get(offset as usize..)?.get(..out.len())?;
+            out.copy_from_slice(stored);
+            Some(())
+        };
+        map.read(copy)?.ok_or_else(|| changed(&self.path))
+    }
+}
+
+impl Drop for FileHandle {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
