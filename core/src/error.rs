@@ -72,7 +72,10 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        self.0.cure.iter().try_for_each(|cure| write!(f, "\n  {cure}"))
+        if let Some(cure) = &self.0.cure {
+            write!(f, "\n  {cure}")?;
+        }
+        Ok(())
     }
 }
 

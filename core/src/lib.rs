@@ -1,7 +1,7 @@
 //! The part of feedline that decides, with no file, thread or clock: `no_std`, on `alloc`.
 //!
 //! An [`Order`] says which sample is in which row of which step. It is computed, never stored, so
-//! any step of any epoch is at hand at once and every rank agrees without a word:
+//! any step of any epoch takes constant time, and ranks agree without communicating:
 //!
 //! ```
 //! use feedline_core::{Layout, Order};

@@ -5,10 +5,10 @@ use alloc::vec::Vec;
 use crate::{Error, Fingerprint, Result};
 
 /// The largest weight becomes the least integer that makes all of them whole, so that the schedule
-/// repeats and a seek can jump. Weights with no such integer up to this one get the fine scale.
-const MOST_EXACT_SCALE: u64 = 1 << 16;
+/// repeats and a seek can jump. If that integer exceeds this limit, `FINE_SCALE` is used.
+const MAX_EXACT_SCALE: u64 = 1 << 16;
 const FINE_SCALE: u64 = 1 << 40;
-const MOST_SOURCES: usize = 1 << 10;
+const MAX_SOURCES: usize = 1 << 10;
 /// Phases are fractions of this.
 const TURN: u64 = 1 << 16;
 /// The turns that a lane looks ahead to prove a choice safe.
@@ -28,8 +28,8 @@ impl Mix {
         if let Some(bad) = weights.iter().find(|weight| !(weight.is_finite() && **weight >= 0.0)) {
             return Err(Error::new(format_args!("a weight must be 0 or more, not {bad}")));
         }
-        if weights.len() > MOST_SOURCES {
-            return Err(Error::new(format_args!("a mix has at most {MOST_SOURCES} sources")));
+        if weights.len() > MAX_SOURCES {
+            return Err(Error::new(format_args!("a mix has at most {MAX_SOURCES} sources")));
         }
         let largest = weights.iter().copied().fold(0.0, f64::max);
         if largest == 0.0 {
@@ -39,7 +39,7 @@ impl Mix {
         let round = |weight: f64| ((weight + 0.5) as u64).max((weight > 0.0).into());
         let exact =
             |&scale: &u64| scaled(scale).all(|weight| (weight - round(weight) as f64).abs() < 1e-9);
-        let scale = (1..=MOST_EXACT_SCALE).find(exact).unwrap_or(FINE_SCALE);
+        let scale = (1..=MAX_EXACT_SCALE).find(exact).unwrap_or(FINE_SCALE);
         let weights: Vec<u64> = scaled(scale).map(round).collect();
         Ok(Self { total: weights.iter().sum(), weights })
     }

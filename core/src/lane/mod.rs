@@ -33,6 +33,7 @@
 mod mix;
 mod pack;
 mod pool;
+mod supply;
 
 use alloc::vec::Vec;
 
@@ -41,39 +42,8 @@ use serde::{Deserialize, Serialize};
 pub use self::mix::Mix;
 pub use self::pack::{PackLong, Packer};
 use self::pool::Pool;
+pub use self::supply::Supply;
 use crate::{Error, Result, SampleId};
-
-/// Gives a [`Lane`] its samples, after whatever maps and filters come before it.
-pub trait Supply {
-    /// A sample that was kept.
-    type Document;
-
-    /// The sample at position number `cursor` of the lane's stream of `source`, or `None` to skip
-    /// it. A source's cursors come in order. The lane asks until one is kept, so a supply that
-    /// keeps nothing must fail in the end.
-    fn draw(&mut self, source: usize, cursor: u64) -> Result<Option<Self::Document>>;
-
-    /// A document's length in the packer's key number `key`. One that is empty in every key only
-    /// ever opens a row, so it is better skipped.
-    fn length(&self, _document: &Self::Document, _key: usize) -> usize {
-        1
-    }
-
-    /// Cuts the first `length` tokens of every key off `document`, and returns them as a piece.
-    fn split(&mut self, document: &mut Self::Document, length: usize) -> Self::Document;
-
-    /// The source and the epoch of a document that must not be packed before all that its lane has
-    /// drawn from earlier epochs of that source.
-    fn epoch(&self, _document: &Self::Document) -> Option<(u32, u64)> {
-        None
-    }
-
-    /// Whether the lane's samples end before position `cursor`. It then packs what is left, and
-    /// its later rows are empty.
-    fn ends_before(&self, _cursor: u64) -> bool {
-        false
-    }
-}
 
 /// A document that waits in a packer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

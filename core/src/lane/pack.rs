@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Fingerprint, Result};
 
 const DEFAULT_POOL: usize = 64;
-const MOST_POOL: usize = 1 << 16;
-const MOST_LENGTH: usize = 1 << 24;
+const MAX_POOL: usize = 1 << 16;
+const MAX_LENGTH: usize = 1 << 24;
 
 /// What becomes of a document that is longer than a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,9 +68,9 @@ impl Packer {
         if lengths.is_empty() {
             return Err(Error::new("packing needs at least one key with its row length"));
         }
-        if let Some(bad) = lengths.iter().find(|length| !(1..=MOST_LENGTH).contains(length)) {
+        if let Some(bad) = lengths.iter().find(|length| !(1..=MAX_LENGTH).contains(length)) {
             return Err(Error::new(format_args!(
-                "a packed row must have a length from 1 to {MOST_LENGTH}, not {bad}"
+                "a packed row must have a length from 1 to {MAX_LENGTH}, not {bad}"
             )));
         }
         Ok(Self { lengths: lengths.to_vec(), pool: DEFAULT_POOL, long: PackLong::default() })
@@ -78,9 +78,9 @@ impl Packer {
 
     /// Lets this many documents wait in each lane. A pool of 1 is next fit.
     pub fn with_pool(self, pool: usize) -> Result<Self> {
-        if !(1..=MOST_POOL).contains(&pool) {
+        if !(1..=MAX_POOL).contains(&pool) {
             return Err(Error::new(format_args!(
-                "a packer's pool must hold from 1 to {MOST_POOL} documents, not {pool}"
+                "a packer's pool must hold from 1 to {MAX_POOL} documents, not {pool}"
             )));
         }
         Ok(Self { pool, ..self })

@@ -10,7 +10,7 @@ use super::{Batch, Event, KeyList, MAX_RECORD_BYTES, Origin};
 use crate::{Error, Result};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
-/// How many places in a damaged line are tried as the start of a sound one.
+/// How many offsets in a damaged line are tried as the start of a valid line.
 const MAX_RESTARTS: usize = 8;
 const EXAMPLE: &str =
     r#"a line of the plain log looks like {"rank": 0, "step": 12, "keys": ["a", "b"]}"#;
@@ -36,7 +36,7 @@ pub struct Decoder {
     kind: Kind,
     /// The start of a line or a frame whose end has not come.
     waiting: Vec<u8>,
-    /// The lines, or in a native log the bytes, that are done with.
+    /// The lines read so far, or in a native log the bytes.
     done: u64,
     /// The rank of the feedline process that began the log.
     writer: Option<u32>,
@@ -169,7 +169,7 @@ impl Decoder {
         visit: &mut impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
         self.done += 1;
-        // Joined files have a mark at the start of each part.
+        // Concatenated files may have a byte order mark at the start of each part.
         let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes).trim_ascii();
         if bytes.is_empty() {
             return Ok(());
@@ -197,7 +197,7 @@ impl Decoder {
 
     /// The line that a restarted job appended to the one that it was killed in.
     fn appended<'a>(&mut self, bytes: &'a [u8]) -> Option<Line<'a>> {
-        // The torn line may lack only its end, but lines that all lack theirs are an error.
+        // The torn line may lack only its newline, but a log with no newlines is an error.
         let follows_one = |&at: &usize| bytes[..at] == *b"{" || is_cut_short(&bytes[..at - 1]);
         let starts = memchr::memmem::find_iter(bytes, b"{\"").filter(|&at| at > 0);
         let mut starts = starts.take(MAX_RESTARTS).filter(follows_one);

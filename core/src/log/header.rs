@@ -62,7 +62,7 @@ impl Header {
     }
 
     /// The rows of the global batch that this host takes; by default its rank's equal share.
-    /// Hosts that take the same rows are replicas, which the audit excuses.
+    /// Hosts that take the same rows are replicas, which the audit does not report as overlap.
     #[must_use]
     pub fn rows(self, rows: impl IntoIterator<Item = Range<u64>>) -> Self {
         Self { rows: rows.into_iter().collect(), ..self }

@@ -82,7 +82,7 @@ impl<'a> Line<'a> {
         self.t.starts_with('"') && !self.r.is_empty() && self.step.is_empty()
     }
 
-    /// What the line says, if it matters. `in_run` is whether feedline began this log.
+    /// The line's event, if it has one. `in_run` is whether feedline began this log.
     pub(super) fn event<'k>(
         &self,
         keys: &'k mut KeyList,

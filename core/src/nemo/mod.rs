@@ -19,7 +19,7 @@ use self::torch::TorchGenerator;
 use crate::{Error, Result};
 
 /// The most shards, ranks or workers. A pass holds a permutation of the shards in memory.
-const MOST: usize = 1 << 28;
+const MAX_COUNT: usize = 1 << 28;
 
 /// Sets up a [`ShardSampler`].
 #[derive(Clone, Debug)]
@@ -61,9 +61,9 @@ impl ShardSamplerBuilder {
     pub fn build(self) -> Result<ShardSampler> {
         let ShardSampler { shards, chunk_size, rank, ranks, worker, workers, .. } = self.0;
         for (what, count) in [("shards", shards), ("ranks", ranks), ("workers", workers)] {
-            if !(1..=MOST).contains(&count) {
+            if !(1..=MAX_COUNT).contains(&count) {
                 return Err(Error::new(format_args!(
-                    "there must be from 1 to {MOST} {what}, not {count}"
+                    "there must be from 1 to {MAX_COUNT} {what}, not {count}"
                 )));
             }
         }

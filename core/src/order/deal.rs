@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::window::BLOCKS;
+use super::blocks::BLOCKS;
 use super::{Layout, Order, Place, Shuffle};
 use crate::SampleRng;
 use crate::random::Purpose;

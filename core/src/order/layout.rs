@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use crate::{Error, Result};
 
-const MOST_ROWS: usize = 1 << 24;
-const MOST_DEFAULT_LANES: usize = 64;
+const MAX_ROWS: usize = 1 << 24;
+const MAX_DEFAULT_LANES: usize = 64;
 
 /// A row of a step's global batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,12 +29,12 @@ pub struct Layout {
 impl Layout {
     /// A batch of up to 2^24 rows, with its largest divisor up to 64 as the number of lanes.
     pub fn new(batch: usize) -> Result<Self> {
-        if !(1..=MOST_ROWS).contains(&batch) {
+        if !(1..=MAX_ROWS).contains(&batch) {
             return Err(Error::new(format_args!(
-                "the batch must have from 1 to {MOST_ROWS} rows, not {batch}"
+                "the batch must have from 1 to {MAX_ROWS} rows, not {batch}"
             )));
         }
-        let lanes = (1..=MOST_DEFAULT_LANES).rfind(|&lanes| batch.is_multiple_of(lanes));
+        let lanes = (1..=MAX_DEFAULT_LANES).rfind(|&lanes| batch.is_multiple_of(lanes));
         Ok(Self { batch, lanes: lanes.unwrap_or(1) })
     }
 

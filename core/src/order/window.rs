@@ -1,69 +1,17 @@
 //! The `window` shuffle. An epoch's *sequence* is its permuted blocks laid end to end. Each lane
 //! takes a share of the sequence, cut into windows, and each window is permuted.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Order;
+use super::blocks::BLOCKS;
 use super::permutation::Permutation;
+use crate::Fingerprint;
 use crate::random::Purpose;
-use crate::{Error, Fingerprint, Result};
 
-/// The blocks in a window.
-pub(super) const BLOCKS: u64 = 8;
-const MOST_BLOCK_SAMPLES: u64 = 1 << 24;
-
+/// One epoch of the `window` shuffle.
 #[derive(Clone, Debug)]
-pub(super) struct Blocks {
-    samples: u64,
-    /// Where files are permuted in place of blocks: each one's first sample, then the total.
-    files: Option<Vec<u64>>,
-}
-
-impl Blocks {
-    pub(super) fn equal(samples: u64) -> Result<Self> {
-        if !(1..=MOST_BLOCK_SAMPLES).contains(&samples) {
-            return Err(Error::new(format_args!(
-                "a block must have from 1 to {MOST_BLOCK_SAMPLES} samples, not {samples}"
-            )));
-        }
-        Ok(Self { samples, files: None })
-    }
-
-    pub(super) fn files(sizes: &[u64], total: u64, block: u64) -> Result<Self> {
-        let mut starts = alloc::vec![0u64];
-        for (file, size) in sizes.iter().enumerate() {
-            starts.push(starts[file].saturating_add(*size));
-        }
-        if starts[sizes.len()] != total {
-            return Err(Error::new(format_args!("the files do not add up to {total} samples")));
-        }
-        Ok(Self { files: Some(starts), ..Self::equal(block)? })
-    }
-
-    pub(super) fn samples(&self) -> u64 {
-        self.samples
-    }
-
-    /// The samples in the largest block or file.
-    pub(super) fn largest(&self) -> u64 {
-        let sizes = self.files.iter().flat_map(|starts| starts.windows(2));
-        sizes.map(|file| file[1] - file[0]).max().unwrap_or(self.samples)
-    }
-
-    pub(super) fn file_count(&self) -> Option<usize> {
-        self.files.as_ref().map(|starts| starts.len() - 1)
-    }
-
-    /// The blocks of `total` samples as whole files, whose windows may start anywhere.
-    pub(super) fn into_files(self, total: u64) -> Self {
-        let starts = || (0..total).step_by(self.samples as usize).chain([total]).collect();
-        Self { files: Some(self.files.unwrap_or_else(starts)), ..self }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Epoch<'a> {
+pub(super) struct WindowedEpoch<'a> {
     order: &'a Order,
     number: u128,
     blocks: Permutation,
@@ -78,7 +26,7 @@ pub(super) struct Epoch<'a> {
     end: (u128, usize),
 }
 
-impl<'a> Epoch<'a> {
+impl<'a> WindowedEpoch<'a> {
     pub(super) fn new(order: &'a Order, number: u128) -> Self {
         let (samples, block) = (order.samples, order.blocks.samples);
         let key = order.key(order.permuting_epoch(number), Purpose::Blocks);
@@ -269,7 +217,7 @@ impl<'a> Epoch<'a> {
 /// loads [`Window::runs`] and then delivers them by [`Window::picks`].
 #[derive(Clone, Debug)]
 pub struct Window<'a> {
-    epoch: Epoch<'a>,
+    epoch: WindowedEpoch<'a>,
     span: Range<u64>,
     permutation: Permutation,
     delivered: u64,

@@ -44,7 +44,7 @@ impl Usage {
         self
     }
 
-    /// How many cores the process may use. If unknown, there is taken to be one to spare.
+    /// How many cores the process may use. If unknown, a spare core is assumed.
     pub fn cores(mut self, cores: usize) -> Self {
         self.cores = Some(cores);
         self

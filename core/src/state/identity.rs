@@ -31,17 +31,16 @@ impl Identity {
     /// The identity of a pipeline with no source yet. `pipeline` covers its mix, filters and packer.
     pub fn new(seed: u64, layout: Layout, pipeline: Fingerprint) -> Self {
         let (batch, pipeline) = (layout.batch(), pipeline.finish());
-        let (shuffles, contents) = (Vec::new(), Vec::new());
         Self {
             seed,
             batch,
             lanes: 0,
-            shuffles,
+            shuffles: Vec::new(),
             samples: 0,
             data: 0,
             pipeline,
             long: None,
-            contents,
+            contents: Vec::new(),
         }
     }
 
@@ -90,7 +89,7 @@ impl Identity {
         Self { long: Some(long), ..self }
     }
 
-    /// A hash of all but the lanes and the contents.
+    /// A hash of everything except the lanes and the contents.
     pub fn fingerprint(&self) -> u64 {
         let hash = Fingerprint::new().word(self.seed).word(self.batch as u64);
         let hash = hash.word(self.data).word(self.pipeline);

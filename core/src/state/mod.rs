@@ -1,5 +1,6 @@
 //! Where a run is.
 
+mod fields;
 mod identity;
 mod stored;
 
@@ -10,6 +11,8 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use self::fields::Fields;
+pub use self::fields::History;
 pub use self::identity::Identity;
 use self::stored::Versioned;
 use crate::lane::LaneState;
@@ -23,45 +26,15 @@ use crate::{Error, Result, join_rows};
 #[serde(from = "Versioned", into = "Versioned")]
 pub struct State(Fields);
 
-/// What a job's earlier launches settled, and every later one keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct History {
-    /// The [`Identity::fingerprint`] with which the job began.
-    pub fingerprint: u64,
-    /// The sources whose orders are [rotated](crate::Order::rotated).
-    pub rotated: Vec<u32>,
-    /// The epochs that follow a padded step: see [`crate::Order::with_fresh_starts`].
-    pub fresh_starts: Vec<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Fields {
-    identity: Identity,
-    /// Absent if the state points into version 1 of the order.
-    history: Option<History>,
-    step: u64,
-    began: u64,
-    /// The rows of the last step that lay past the end of a finite run.
-    padded: usize,
-    /// Whether a signal ended the run here, so that other ranks may have got further.
-    stopped: bool,
-    rows: Vec<Range<usize>>,
-    lanes: Vec<LaneState>,
-    /// The lanes that ran past `step`: each one's last earlier state, and the step of that.
-    earlier: Vec<(u64, LaneState)>,
-}
-
-impl Fields {
-    fn fingerprint(&self) -> u64 {
-        self.history.as_ref().map_or_else(|| self.identity.fingerprint(), |it| it.fingerprint)
+impl From<Versioned> for State {
+    fn from(stored: Versioned) -> Self {
+        Self(stored.into())
     }
+}
 
-    fn differences(&self, other: &Self) -> Vec<String> {
-        // A job that goes on from version 1 may see its data rightly where that did not.
-        let upgraded = self.history.is_some() != other.history.is_some()
-            && self.fingerprint() == other.fingerprint()
-            && self.identity.fingerprint() != other.identity.fingerprint();
-        if upgraded { Vec::new() } else { self.identity.differences(&other.identity) }
+impl From<State> for Versioned {
+    fn from(state: State) -> Self {
+        Self::V2(state.0)
     }
 }
 
@@ -82,7 +55,17 @@ impl State {
         })
     }
 
-    /// Adds what the job's earlier launches settled.
+    /// The bytes of a checkpoint file: versioned and checksummed.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        stored::encode(&self.0)
+    }
+
+    /// Reads what [`State::to_bytes`] wrote, in this release or an earlier one.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        stored::decode(bytes).map(Self)
+    }
+
+    /// Adds the choices that the job's earlier launches made.
     #[must_use]
     pub fn with_history(mut self, history: History) -> Self {
         self.0.history = Some(history);
@@ -151,7 +134,7 @@ impl State {
         self.0.fingerprint()
     }
 
-    /// What the job's earlier launches settled, unless the state is of version 1 of the order.
+    /// The choices that the job's earlier launches made. A state of version 1 has none.
     pub fn history(&self) -> Option<&History> {
         self.0.history.as_ref()
     }
@@ -215,8 +198,8 @@ impl State {
         }
     }
 
-    /// `pipeline`, with what only this state knows of its data's contents. So a run with no
-    /// indexes hands on the hashes of an earlier run that had them.
+    /// Fills in the content hashes that `pipeline` lacks from this state, so that a run without
+    /// indexes passes on the hashes of an earlier run that had them.
     pub fn complete(&self, mut pipeline: Identity) -> Identity {
         pipeline.learn_contents(&self.0.identity);
         pipeline

@@ -7,7 +7,8 @@ use core::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Fields, Identity, State};
+use super::Identity;
+use super::fields::Fields;
 use crate::lane::{LaneState, Waiting};
 use crate::{Error, Result, SampleId};
 
@@ -20,49 +21,39 @@ pub(super) enum Versioned {
     V2(Fields),
 }
 
-impl From<Versioned> for State {
+impl From<Versioned> for Fields {
     fn from(stored: Versioned) -> Self {
         match stored {
-            Versioned::V1(fields) => Self(fields.into()),
-            Versioned::V2(fields) => Self(fields),
+            Versioned::V1(fields) => fields.into(),
+            Versioned::V2(fields) => fields,
         }
     }
 }
 
-impl From<State> for Versioned {
-    fn from(state: State) -> Self {
-        Self::V2(state.0)
-    }
+pub(super) fn encode(fields: &Fields) -> Vec<u8> {
+    let mut bytes = Vec::from(MAGIC);
+    bytes.push(VERSION);
+    let mut bytes = postcard::to_extend(fields, bytes).expect("a vector takes any state");
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
 }
 
-impl State {
-    /// The bytes of a checkpoint file: versioned and checksummed.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::from(MAGIC);
-        bytes.push(VERSION);
-        let mut bytes = postcard::to_extend(&self.0, bytes).expect("a vector takes any state");
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+pub(super) fn decode(bytes: &[u8]) -> Result<Fields> {
+    if !bytes.starts_with(MAGIC) {
+        return Err(Error::new("not a feedline checkpoint"));
     }
-
-    /// Reads what [`State::to_bytes`] wrote, in this release or an earlier one.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        if !bytes.starts_with(MAGIC) {
-            return Err(Error::new("not a feedline checkpoint"));
-        }
-        let sound = bytes
-            .split_last_chunk()
-            .filter(|(body, sum)| crc32fast::hash(body) == u32::from_le_bytes(**sum));
-        match sound.and_then(|(body, _)| body.get(MAGIC.len()..)) {
-            Some([1, fields @ ..]) => parse(fields).map(|fields| Versioned::V1(fields).into()),
-            Some([VERSION, fields @ ..]) => parse(fields).map(Self),
+    let sound = bytes
+        .split_last_chunk()
+        .filter(|(body, sum)| crc32fast::hash(body) == u32::from_le_bytes(**sum));
+    match sound.and_then(|(body, _)| body.get(MAGIC.len()..)) {
+            Some([1, fields @ ..]) => parse::<FieldsV1>(fields).map(Fields::from),
+            Some([VERSION, fields @ ..]) => parse(fields),
             Some([version, ..]) => Err(Error::new(format_args!(
                 "the checkpoint has format version {version}, and this feedline reads up to version {VERSION}"
             ))
             .cure("upgrade feedline")),
             _ => Err(Error::new("the checkpoint is damaged: its checksum is wrong")),
         }
-    }
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

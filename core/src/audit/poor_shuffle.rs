@@ -1,4 +1,4 @@
-//! The shuffle score and `poor-shuffle`: how far apart neighbours arrive, beside any two samples.
+//! The shuffle score and `poor-shuffle`: how far apart neighbours arrive, relative to random pairs.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -10,8 +10,8 @@ use crate::{Fingerprint, SampleRng};
 /// A score below this is a finding.
 const POOR: f64 = 0.4;
 /// With fewer samples than this, any order could be a fair draw.
-const FEWEST: usize = 24;
-/// So many pairs give the score to half a percent.
+const MIN_SAMPLES: usize = 24;
+/// This many pairs estimate the score to within half a percent.
 const PAIRS: usize = 1 << 16;
 
 const SMALL_BUFFER: Advice = (
@@ -23,7 +23,7 @@ const ALIKE: Advice = (
     "Shuffle the shards anew in each epoch, and enlarge the buffer.",
 );
 
-/// How well samples are parted from their neighbours in storage, and in the first pass.
+/// How well samples are separated from their neighbours in storage, and in the first pass.
 pub(super) struct Score {
     from_storage: f64,
     from_first_pass: f64,
@@ -42,8 +42,8 @@ impl Score {
         let second_pass =
             again.len() >= arrivals.len() / 5 && again.len() as f64 > case.census.batch();
         Self {
-            from_storage: parting(case.stored, |key| time(key, 0)),
-            from_first_pass: if second_pass { parting(&again, |key| time(key, 1)) } else { 1.0 },
+            from_storage: separation(case.stored, |key| time(key, 0)),
+            from_first_pass: if second_pass { separation(&again, |key| time(key, 1)) } else { 1.0 },
         }
     }
 
@@ -62,7 +62,7 @@ impl Score {
                     .into(),
             );
         }
-        if case.stored.len() < FEWEST {
+        if case.stored.len() < MIN_SAMPLES {
             return case.notes.push("The log has too few samples to judge the shuffle.".into());
         }
         let explained =
@@ -96,7 +96,7 @@ impl Score {
 
 /// The mean time between neighbours in `keys` over that between any two, at most 1. It is raised
 /// by two standard errors, so that a small uniform shuffle is not marked down by chance.
-fn parting(keys: &[u32], time: impl Fn(u32) -> f64) -> f64 {
+fn separation(keys: &[u32], time: impl Fn(u32) -> f64) -> f64 {
     let Some(neighbours) = keys.len().checked_sub(1).filter(|&pairs| pairs > 0) else { return 1.0 };
     let mut rng = SampleRng::keyed(Fingerprint::new());
     let mut any = |below: usize| rng.below(below as u64) as usize;

@@ -1,8 +1,8 @@
 //! `same-order` and `replayed`: stretches that repeat an earlier one sample for sample.
 //!
 //! Pairs of successive keys are remembered, all of them or in a long log a fixed share chosen by
-//! hash. An echo is a stretch whose pairs came before, at a steady distance. That distance tells
-//! the two findings apart: a whole number of passes, or not.
+//! hash. A recurrence is a stretch whose pairs came before, at a steady distance. That distance
+//! tells the two findings apart: a whole number of passes, or not.
 
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -14,7 +14,7 @@ use super::verdict::{Advice, Case, EXAMPLES, Evidence};
 use super::{Census, Clock, Delivery, Kind, Sample};
 use crate::Fingerprint;
 
-/// The longest echoes of each rank are kept.
+/// The longest recurrences of each rank are kept.
 const KEPT: usize = 32;
 
 const NO_SET_EPOCH: Advice = (
@@ -31,7 +31,7 @@ pub(super) const NO_STATE: Advice = (
 );
 
 #[derive(Clone, Debug, Default)]
-struct Echo {
+struct Recurrence {
     rank: u32,
     /// How many ticks before it came the first time, and at which step that began.
     lag: u64,
@@ -48,7 +48,7 @@ struct Echo {
     keys: Vec<u32>,
 }
 
-impl Echo {
+impl Recurrence {
     fn length(&self) -> u64 {
         self.ticks[1] - self.ticks[0] + 1
     }
@@ -59,46 +59,53 @@ impl Echo {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Listener {
+struct RankMatcher {
     /// The samples of this rank in one pass.
     pass: f64,
-    /// The pairs that an echo needs, to be beyond chance.
+    /// The pairs that a recurrence needs, to be beyond chance.
     needed: u64,
     previous: Option<u32>,
     place: u64,
     batch_start: u64,
-    open: Option<Echo>,
-    /// Rises with each pair that fits the open echo, and falls twice as fast with the others.
+    open: Option<Recurrence>,
+    /// Rises with each pair that fits the open recurrence, and falls twice as fast with the others.
     credit: i32,
-    echoes: Vec<Echo>,
-    /// The number of echoes and their samples, dropped ones included.
-    heard: u64,
+    recurrences: Vec<Recurrence>,
+    /// The number of recurrences and their samples, dropped ones included.
+    found: u64,
     covered: u64,
 }
 
-impl Listener {
+impl RankMatcher {
     fn close(&mut self) {
-        let Some(echo) = self.open.take() else { return };
-        if echo.pairs >= self.needed && echo.length() >= 2 {
-            self.heard += 1;
-            self.covered += echo.samples();
-            self.echoes.push(echo);
-            if self.echoes.len() == 2 * KEPT {
-                self.echoes.sort_by_key(|echo| core::cmp::Reverse(echo.pairs));
-                self.echoes.truncate(KEPT);
+        let Some(recurrence) = self.open.take() else { return };
+        if recurrence.pairs >= self.needed && recurrence.length() >= 2 {
+            self.found += 1;
+            self.covered += recurrence.samples();
+            self.recurrences.push(recurrence);
+            if self.recurrences.len() == 2 * KEPT {
+                self.recurrences.sort_by_key(|recurrence| core::cmp::Reverse(recurrence.pairs));
+                self.recurrences.truncate(KEPT);
             }
         }
     }
 
     /// Takes a pair that ends in `key`, and last came at the tick and step `before`.
-    fn hear(&mut self, rank: u32, key: u32, seen: u16, before: Option<[u64; 2]>, clock: &Clock) {
+    fn add_pair(
+        &mut self,
+        rank: u32,
+        key: u32,
+        seen: u16,
+        before: Option<[u64; 2]>,
+        clock: &Clock,
+    ) {
         let lag = before.map(|[tick, _]| clock.tick - tick);
         // Workers take turns, so an epoch's length in steps wavers a little.
-        let fits = |echo: &Echo| {
-            let slack = if echo.lag < 16 { 1 } else { 2 + echo.lag / 32 };
-            lag.is_some_and(|lag| lag.abs_diff(echo.lag) <= slack)
+        let fits = |recurrence: &Recurrence| {
+            let slack = if recurrence.lag < 16 { 1 } else { 2 + recurrence.lag / 32 };
+            lag.is_some_and(|lag| lag.abs_diff(recurrence.lag) <= slack)
         };
-        if self.open.as_ref().is_some_and(|echo| !fits(echo)) {
+        if self.open.as_ref().is_some_and(|recurrence| !fits(recurrence)) {
             self.credit -= 2;
             if self.credit >= 0 {
                 return;
@@ -109,7 +116,7 @@ impl Listener {
         if self.open.is_none() {
             self.credit = 0;
         }
-        let echo = self.open.get_or_insert_with(|| Echo {
+        let recurrence = self.open.get_or_insert_with(|| Recurrence {
             rank,
             lag: clock.tick - tick,
             source_step,
@@ -117,59 +124,60 @@ impl Listener {
             steps: [clock.step; 2],
             places: [self.place; 2],
             batch_starts: [self.batch_start; 2],
-            ..Echo::default()
+            ..Recurrence::default()
         });
-        (echo.ticks[1], echo.steps[1], echo.places[1]) = (clock.tick, clock.step, self.place);
-        echo.batch_starts[1] = self.batch_start;
-        echo.pairs += 1;
-        echo.ahead += u64::from(f64::from(seen) > self.place as f64 / self.pass * 1.02);
-        if echo.keys.len() < EXAMPLES {
-            echo.keys.push(key);
+        (recurrence.ticks[1], recurrence.steps[1], recurrence.places[1]) =
+            (clock.tick, clock.step, self.place);
+        recurrence.batch_starts[1] = self.batch_start;
+        recurrence.pairs += 1;
+        recurrence.ahead += u64::from(f64::from(seen) > self.place as f64 / self.pass * 1.02);
+        if recurrence.keys.len() < EXAMPLES {
+            recurrence.keys.push(key);
         }
         self.credit = (self.credit + 1).min(16);
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Echoes {
+pub(super) struct SameOrderOrReplay {
     /// One pair in this many is remembered: those whose hash is at most `threshold`.
     stride: u64,
     threshold: u64,
     pairs: HashMap<u64, [u64; 2]>,
-    listeners: Vec<Listener>,
+    matchers: Vec<RankMatcher>,
 }
 
-impl Echoes {
+impl SameOrderOrReplay {
     pub(super) fn new(census: &Census) -> Self {
         let ranks = census.active().count().max(1) as u64;
         let room = (census.distinct / 16).max(ranks * 2048).max(1 << 16);
         let stride = census.deliveries().div_ceil(room).max(1);
-        let listener = |rank: &RankCount| {
+        let matcher = |rank: &RankCount| {
             // A rank that copies another, or joined late, is first to few keys.
             let even = (census.distinct / ranks).max(1);
             let pass = if rank.fresh * 4 >= even { rank.fresh } else { even };
             let bits = 2 * census.deliveries().max(1).ilog2() + 8;
             let needed = bits.div_ceil(pass.max(8).ilog2() - 2).max(6).into();
-            Listener { pass: pass as f64, needed, ..Listener::default() }
+            RankMatcher { pass: pass as f64, needed, ..RankMatcher::default() }
         };
-        let listeners = census.ranks.iter().map(listener).collect();
-        Self { stride, threshold: u64::MAX / stride, pairs: HashMap::new(), listeners }
+        let matchers = census.ranks.iter().map(matcher).collect();
+        Self { stride, threshold: u64::MAX / stride, pairs: HashMap::new(), matchers }
     }
 
     pub(super) fn batch(&mut self, delivery: Delivery<'_>, clock: &Clock, samples: &[Sample]) {
-        let listener = &mut self.listeners[delivery.rank as usize];
-        listener.batch_start = listener.place;
+        let matcher = &mut self.matchers[delivery.rank as usize];
+        matcher.batch_start = matcher.place;
         // A rank's next batch may be another worker's, or follow other ranks' rows.
-        listener.previous.take_if(|_| delivery.keys.len() > 2);
+        matcher.previous.take_if(|_| delivery.keys.len() > 2);
         for &key in delivery.keys {
-            listener.place += 1;
-            let Some(previous) = listener.previous.replace(key) else { continue };
+            matcher.place += 1;
+            let Some(previous) = matcher.previous.replace(key) else { continue };
             let pair = u64::from(previous) << 32 | u64::from(key);
             if Fingerprint::new().word(pair).finish() <= self.threshold {
                 let before = self.pairs.insert(pair, [clock.tick, clock.step]);
                 // A copy within one step is overlap, and says nothing either way here.
                 if before.is_none_or(|[tick, _]| tick != clock.tick) {
-                    listener.hear(delivery.rank, key, samples[key as usize].seen, before, clock);
+                    matcher.add_pair(delivery.rank, key, samples[key as usize].seen, before, clock);
                 }
             }
         }
@@ -191,15 +199,15 @@ impl Echoes {
             }
             return;
         }
-        self.listeners.iter_mut().for_each(Listener::close);
+        self.matchers.iter_mut().for_each(RankMatcher::close);
         let (mut same, mut replayed, mut able) = (vec![], vec![], 0);
         for (rank, count) in case.census.active() {
-            let listener = &self.listeners[rank as usize];
-            able += usize::from(count.deliveries as f64 >= 1.5 * listener.pass);
-            for echo in &listener.echoes {
-                match self.classify(echo, case, shuffled) {
-                    Some(Kind::SameOrder) => same.push(echo),
-                    Some(_) => replayed.push(echo),
+            let matcher = &self.matchers[rank as usize];
+            able += usize::from(count.deliveries as f64 >= 1.5 * matcher.pass);
+            for recurrence in &matcher.recurrences {
+                match self.classify(recurrence, case, shuffled) {
+                    Some(Kind::SameOrder) => same.push(recurrence),
+                    Some(_) => replayed.push(recurrence),
                     None => {}
                 }
             }
@@ -217,24 +225,26 @@ impl Echoes {
         }
     }
 
-    fn classify(&self, echo: &Echo, case: &Case<'_>, shuffled: bool) -> Option<Kind> {
-        let (listener, rank) =
-            (&self.listeners[echo.rank as usize], &case.census.ranks[echo.rank as usize]);
-        let (lag, length) = (echo.lag as f64, echo.length() as f64);
+    fn classify(&self, recurrence: &Recurrence, case: &Case<'_>, shuffled: bool) -> Option<Kind> {
+        let (matcher, rank) = (
+            &self.matchers[recurrence.rank as usize],
+            &case.census.ranks[recurrence.rank as usize],
+        );
+        let (lag, length) = (recurrence.lag as f64, recurrence.length() as f64);
         let is_whole = |batch: f64| {
-            let pass = listener.pass / batch;
+            let pass = matcher.pass / batch;
             let passes = (lag / pass + 0.5) as u64 as f64;
             passes >= 1.0 && (lag - passes * pass).abs() <= passes * (1.0 + pass / 100.0)
         };
-        // A resume on other ranks changes a rank's batch, so a long echo may go by its own.
+        // A resume on other ranks changes a rank's batch, so a long recurrence may go by its own.
         let mean = rank.deliveries as f64 / (rank.last_tick - rank.first_tick + 1) as f64;
-        let own = (echo.batch_starts[1] - echo.batch_starts[0]) as f64 / (length - 1.0);
+        let own = (recurrence.batch_starts[1] - recurrence.batch_starts[0]) as f64 / (length - 1.0);
         let batch =
             if !is_whole(mean) && length >= 0.9 * lag && is_whole(own) { own } else { mean };
         // In ticks, as the lag is.
-        let pass = listener.pass / batch;
+        let pass = matcher.pass / batch;
         let blur = 8.0 * self.stride as f64;
-        let to_the_end = (rank.deliveries - echo.places[1]) as f64 <= batch + blur;
+        let to_the_end = (rank.deliveries - recurrence.places[1]) as f64 <= batch + blur;
         let cycles = to_the_end && length >= 1.5 * lag;
         if case.has(&[Kind::RanksOverlap, Kind::Repeats]) {
             // The length of a pass is then unknown, and close copies are reported already.
@@ -244,30 +254,33 @@ impl Echoes {
         // The keys seen so far are no pass if the data set is known to be much larger.
         let cut_short = case.facts.samples.is_some_and(|all| all / 4 * 3 > case.census.distinct);
         if cycles || (is_whole(batch) && !cut_short) {
-            let unmistakable = shuffled && listener.heard == 1 && length >= 3.0;
+            let unmistakable = shuffled && matcher.found == 1 && length >= 3.0;
             let enough = length + blur / batch >= 0.9 * pass
                 || (to_the_end && (length >= 0.5 * pass || unmistakable));
             return (cycles || enough).then_some(Kind::SameOrder);
         }
-        // Shards read through in a new order each epoch are echoes too, one after another.
-        let later = rank.deliveries as f64 - listener.pass;
+        // Shards read through in a new order each epoch are recurrences too, one after another.
+        let later = rank.deliveries as f64 - matcher.pass;
         let in_blocks =
-            listener.heard > 16 || (listener.heard >= 3 && listener.covered as f64 >= 0.6 * later);
+            matcher.found > 16 || (matcher.found >= 3 && matcher.covered as f64 >= 0.6 * later);
         let first_pass =
-            case.census.is_from_start() && (echo.places[0] as f64) < 0.9 * listener.pass;
-        let too_soon = cut_short || echo.ahead * 20 >= echo.pairs;
-        let sure = case.facts.run.is_none() || case.samples[echo.keys[0] as usize].early != [0; 2];
-        (too_soon && sure && echo.samples() >= 16 && (first_pass || !in_blocks))
+            case.census.is_from_start() && (recurrence.places[0] as f64) < 0.9 * matcher.pass;
+        let too_soon = cut_short || recurrence.ahead * 20 >= recurrence.pairs;
+        let sure =
+            case.facts.run.is_none() || case.samples[recurrence.keys[0] as usize].early != [0; 2];
+        (too_soon && sure && recurrence.samples() >= 16 && (first_pass || !in_blocks))
             .then_some(Kind::Replayed)
     }
 }
 
-fn report(case: &mut Case<'_>, kind: Kind, advice: Advice, echoes: &[&Echo]) {
-    let Some(first) = echoes.iter().min_by_key(|echo| echo.ticks[0]) else { return };
-    let mut ranks: Vec<u32> = echoes.iter().map(|echo| echo.rank).collect();
+fn report(case: &mut Case<'_>, kind: Kind, advice: Advice, recurrences: &[&Recurrence]) {
+    let Some(first) = recurrences.iter().min_by_key(|recurrence| recurrence.ticks[0]) else {
+        return;
+    };
+    let mut ranks: Vec<u32> = recurrences.iter().map(|recurrence| recurrence.rank).collect();
     ranks.dedup();
-    let affected = echoes.iter().map(|echo| echo.samples()).sum();
-    let last = echoes.iter().fold(0, |last, echo| echo.steps[1].max(last));
+    let affected = recurrences.iter().map(|recurrence| recurrence.samples()).sum();
+    let last = recurrences.iter().fold(0, |last, recurrence| recurrence.steps[1].max(last));
     let (who, share) = (case.ranks(&ranks), case.share(affected));
     let (step, source) = (first.steps[0], first.source_step);
     let seen = match kind {

@@ -12,32 +12,32 @@ const UNEVEN: Advice = (
 );
 
 #[derive(Debug)]
-pub(super) struct Ends {
+pub(super) struct UnevenRanks {
     ends: Vec<(u32, u64)>,
     /// The step at which the first rank ends, and for each rank whether it goes on past that.
-    parting: u64,
+    first_end: u64,
     goes_on: Vec<bool>,
-    /// The samples and the batches of those that go on, up to the parting and after it.
+    /// The samples and the batches of those that go on, up to that step and after it.
     before: [u64; 2],
     after: [u64; 2],
-    /// Their samples after the parting that were last delivered by a rank that has ended.
+    /// Their samples after that step that were last delivered by a rank that has ended.
     inherited: u64,
 }
 
-impl Ends {
+impl UnevenRanks {
     pub(super) fn new(census: &Census, facts: &Facts) -> Self {
         let all = || census.active().map(|(rank, count)| (rank, count.last_step)).collect();
         let ends: Vec<(u32, u64)> = facts.ends.clone().unwrap_or_else(all);
-        let parting = ends.iter().map(|&(_, end)| end).min().unwrap_or(u64::MAX);
-        let goes_on = census.ranks.iter().map(|rank| rank.last_step > parting).collect();
-        Self { ends, parting, goes_on, before: [0; 2], after: [0; 2], inherited: 0 }
+        let first_end = ends.iter().map(|&(_, end)| end).min().unwrap_or(u64::MAX);
+        let goes_on = census.ranks.iter().map(|rank| rank.last_step > first_end).collect();
+        Self { ends, first_end, goes_on, before: [0; 2], after: [0; 2], inherited: 0 }
     }
 
     pub(super) fn batch(&mut self, delivery: Delivery<'_>, samples: &[Sample]) {
         if !self.goes_on[delivery.rank as usize] {
             return;
         }
-        let side = if delivery.step > self.parting {
+        let side = if delivery.step > self.first_end {
             let theirs = |sample: &&Sample| sample.seen > 0 && !self.goes_on[sample.rank as usize];
             let samples = delivery.keys.iter().map(|&key| &samples[key as usize]);
             self.inherited += samples.filter(theirs).count() as u64;
@@ -54,24 +54,24 @@ impl Ends {
         let lowest = self.ends.is_sorted_by_key(|&(_, end)| end != last);
         let mean = |[samples, batches]: [u64; 2]| samples as f64 / batches.max(1) as f64;
         let larger = mean(self.after) >= 1.1 * mean(self.before);
-        let together = self.ends.iter().all(|&(_, end)| end == last || end == self.parting);
+        let together = self.ends.iter().all(|&(_, end)| end == last || end == self.first_end);
         // One step more is no new run.
-        let lasting =
-            (last - self.parting) as f64 * case.census.batch() >= case.census.distinct as f64 / 4.0;
+        let lasting = (last - self.first_end) as f64 * case.census.batch()
+            >= case.census.distinct as f64 / 4.0;
         lowest
-            && last - self.parting > 1
+            && last - self.first_end > 1
             && (larger || (together && lasting && self.inherited * 20 >= self.after[0].max(1)))
     }
 
     pub(super) fn judge(&self, case: &mut Case<'_>) {
         let last = self.ends.iter().fold(0, |last, &(_, end)| end.max(last));
-        if last <= self.parting {
+        if last <= self.first_end {
             return;
         }
         let (short, long): (Vec<_>, Vec<_>) = self.ends.iter().partition(|&&(_, end)| end < last);
         let [short, long] =
             [short, long].map(|ends| ends.iter().map(|&(rank, _)| rank).collect::<Vec<u32>>());
-        let (first, ended, others) = (self.parting, case.ranks(&short), case.ranks(&long));
+        let (first, ended, others) = (self.first_end, case.ranks(&short), case.ranks(&long));
         if case.facts.run.is_none()
             && last == case.census.clock.step
             && self.went_on_with_fewer(case)

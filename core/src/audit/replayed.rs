@@ -4,7 +4,7 @@
 use alloc::format;
 use alloc::vec::Vec;
 
-use super::echo::NO_STATE;
+use super::same_order::NO_STATE;
 use super::verdict::{Case, EXAMPLES};
 use super::{Clock, Delivery, Kind, Sample};
 
@@ -23,7 +23,7 @@ struct Stretch {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Relapse {
+pub(super) struct InexactReplay {
     group: Stretch,
     /// The groups that were nearly all old, until new data came again.
     old: Option<Stretch>,
@@ -31,7 +31,7 @@ pub(super) struct Relapse {
     new_again: u64,
 }
 
-impl Relapse {
+impl InexactReplay {
     pub(super) fn batch(&mut self, delivery: Delivery<'_>, clock: &Clock, samples: &[Sample]) {
         let group = &mut self.group;
         if group.samples == 0 {

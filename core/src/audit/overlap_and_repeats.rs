@@ -8,7 +8,7 @@ use alloc::{format, vec};
 
 use hashbrown::HashMap;
 
-use super::alone::Alone;
+use super::single_rank::SingleRank;
 use super::verdict::{Advice, Case, EXAMPLES, Evidence};
 use super::{Census, Clock, Delivery, Kind, Sample};
 use crate::Fingerprint;
@@ -106,7 +106,7 @@ fn spread(mut parts: [u64; PARTS]) -> usize {
 }
 
 #[derive(Debug)]
-pub(super) struct Early {
+pub(super) struct OverlapAndRepeats {
     deliveries: f64,
     batch: f64,
     tallies: Vec<[Tally; 2]>,
@@ -119,13 +119,13 @@ pub(super) struct Early {
     /// Whether deliveries come with their epochs.
     counted: bool,
     /// For a log of one rank, which may be all of the run or a part.
-    alone: Option<Alone>,
+    single_rank: Option<SingleRank>,
 }
 
-impl Early {
+impl OverlapAndRepeats {
     pub(super) fn new(census: &Census, samples: &[Sample]) -> Self {
         Self {
-            alone: (census.active().count() == 1).then(|| Alone::new(census, samples)),
+            single_rank: (census.active().count() == 1).then(|| SingleRank::new(census, samples)),
             deliveries: census.deliveries() as f64,
             batch: census.batch(),
             tallies: vec![Default::default(); census.ranks.len()],
@@ -192,8 +192,8 @@ impl Early {
             tally.parts
                 [(clock.position as f64 / self.deliveries * PARTS as f64) as usize % PARTS] += 1;
             tally.note(clock.step, key);
-            if let Some(alone) = &mut self.alone {
-                alone.returned(clock.position - sample.last);
+            if let Some(single_rank) = &mut self.single_rank {
+                single_rank.returned(clock.position - sample.last);
             }
             sample.early[side] = sample.early[side].saturating_add(1);
             self.tallies[sample.rank as usize][side].lent += 1;
@@ -211,7 +211,7 @@ impl Early {
         if case.facts.shared_keys {
             case.notes.push("The blended data sets may share keys, so only plain copies count as overlap or repeats.".into());
         }
-        if self.alone.is_some() {
+        if self.single_rank.is_some() {
             case.notes.push(
                 "The log holds one rank. If the run had more, it cannot show ranks-overlap.".into(),
             );
@@ -224,7 +224,7 @@ impl Early {
             if self.has_copies(case, side) {
                 self.report(case, side, all);
             } else if self.is_blatant(case, side, &all) || self.is_like_chance(case, side, &all) {
-                if self.alone.as_ref().is_some_and(Alone::may_be_one_of_many) {
+                if self.single_rank.as_ref().is_some_and(SingleRank::may_be_one_of_many) {
                     case.notes.push("Samples come back at random times, as they do on one rank of a sound run of many. If the run had only this rank, they are drawn with replacement.".into());
                 } else {
                     self.report(case, side, all);

@@ -9,10 +9,10 @@ use super::{Census, Sample};
 /// The window is long enough for chance to bring this many keys back within it.
 const BY_CHANCE: f64 = 24.0;
 /// With fewer pairs of equal keys, that window could be longer than an epoch.
-const FEWEST_PAIRS: f64 = 500.0;
+const MIN_PAIRS: f64 = 500.0;
 
 #[derive(Debug)]
-pub(super) struct Alone {
+pub(super) struct SingleRank {
     /// Whether all keys come about equally often, and more than once.
     even: bool,
     pairs: f64,
@@ -22,7 +22,7 @@ pub(super) struct Alone {
     close: u64,
 }
 
-impl Alone {
+impl SingleRank {
     pub(super) fn new(census: &Census, samples: &[Sample]) -> Self {
         let (deliveries, distinct) = (census.deliveries() as f64, census.distinct as f64);
         let counts = samples.iter().map(|sample| f64::from(sample.count));
@@ -42,6 +42,6 @@ impl Alone {
     }
 
     pub(super) fn may_be_one_of_many(&self) -> bool {
-        !self.even && (self.pairs < FEWEST_PAIRS || (self.close as f64) < 0.55 * self.expected)
+        !self.even && (self.pairs < MIN_PAIRS || (self.close as f64) < 0.55 * self.expected)
     }
 }
