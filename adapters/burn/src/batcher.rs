@@ -5,11 +5,11 @@ use std::sync::Arc;
 use burn::data::dataloader::batcher::Batcher;
 use burn::tensor::{Device, StreamId};
 use feedline_core::{Result, State};
-use feedline_loader::{Batches, Description, Loader, Pipeline, World};
+use feedline_loader::{Batches, Loader, Pipeline, World};
 use feedline_monitor::Input;
 
 use crate::Feed;
-use crate::feed::{Delivery, Recipe, Run, Start, state_at};
+use crate::feed::{DeviceLoader, Start, StepOutput};
 
 type Settings<O> = Box<dyn Fn(Batches<Option<O>>) -> Batches<Option<O>> + Send + Sync>;
 
@@ -26,22 +26,21 @@ impl<O: Send + 'static> Feed<O> {
         batcher: impl Batcher<I, O> + 'static,
         settings: impl Fn(Batches<Option<O>>) -> Batches<Option<O>> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Batched::new(pipeline, rows, Arc::new(batcher), Box::new(settings)))
+        let batched = Batched::new(pipeline, rows, Arc::new(batcher), Box::new(settings));
+        Self::new(batched.batches(None), move |start, world, device| {
+            Ok(Box::new(batched.loader(start, world, device)?))
+        })
     }
 }
+
+/// Runs a batcher, unless no sample is left for it.
+type MakeBatch<I, O> = dyn Fn(Vec<I>, &Device) -> Option<O> + Send + Sync;
 
 pub(crate) struct Batched<I, O> {
     pipeline: Pipeline<I>,
     rows: usize,
-    batcher: OnStream<I, O>,
+    pub(crate) make: Arc<MakeBatch<I, O>>,
     settings: Settings<O>,
-}
-
-/// A batcher, and the one stream on which all threads run it.
-type OnStream<I, O> = (Arc<dyn Batcher<I, O>>, StreamId);
-
-fn batch<I, O>((batcher, stream): &OnStream<I, O>, items: Vec<I>, device: &Device) -> Option<O> {
-    (!items.is_empty()).then(|| stream.executes(|| batcher.batch(items, device)))
 }
 
 impl<I: Send + 'static, O: Send + 'static> Batched<I, O> {
@@ -51,11 +50,11 @@ impl<I: Send + 'static, O: Send + 'static> Batched<I, O> {
         batcher: Arc<dyn Batcher<I, O>>,
         settings: Settings<O>,
     ) -> Self {
-        Self { pipeline, rows, batcher: (batcher, StreamId::allocate()), settings }
-    }
-
-    pub(crate) fn batch(&self, items: Vec<I>, device: &Device) -> Option<O> {
-        batch(&self.batcher, items, device)
+        let stream = StreamId::allocate();
+        let make = Arc::new(move |items: Vec<I>, device: &Device| {
+            (!items.is_empty()).then(|| stream.executes(|| batcher.batch(items, device)))
+        });
+        Self { pipeline, rows, make, settings }
     }
 
     pub(crate) fn loader(
@@ -68,33 +67,19 @@ impl<I: Send + 'static, O: Send + 'static> Batched<I, O> {
     }
 
     /// With no device, the batches can only be described.
-    fn batches(&self, device: Option<Device>) -> Batches<Option<O>> {
-        let batcher = self.batcher.clone();
+    pub(crate) fn batches(&self, device: Option<Device>) -> Batches<Option<O>> {
+        let make = Arc::clone(&self.make);
         (self.settings)(self.pipeline.clone().batch_with(self.rows, move |rows, item| {
-            *item = device.as_ref().and_then(|device| batch(&batcher, rows.take_samples(), device));
+            *item = device.as_ref().and_then(|device| make(rows.take_samples(), device));
             Ok(())
         }))
     }
 }
 
-impl<I: Send + 'static, O: Send + 'static> Recipe<O> for Batched<I, O> {
-    fn describe(&self, start: Start, world: World) -> Result<Description> {
-        start.apply(self.batches(None)).describe(world)
-    }
-
-    fn state(&self, step: u64, world: World) -> Result<State> {
-        state_at(self.batches(None), step, world)
-    }
-
-    fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
-        Ok(Box::new(self.loader(start, world, device)?))
-    }
-}
-
-impl<O: Send + 'static> Run<O> for Loader<Option<O>> {
-    fn next(&mut self) -> Option<Result<Delivery<O>>> {
+impl<O: Send + 'static> DeviceLoader<O> for Loader<Option<O>> {
+    fn next(&mut self) -> Option<Result<StepOutput<O>>> {
         let batch = Iterator::next(self)?;
-        Some(batch.map(|batch| Delivery { samples: batch.ids().len(), item: batch.into_data() }))
+        Some(batch.map(|batch| StepOutput { samples: batch.ids().len(), item: batch.into_data() }))
     }
 
     fn state(&self) -> Option<State> {

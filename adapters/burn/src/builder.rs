@@ -1,6 +1,5 @@
 //! burn's way to build a loader.
 
-use std::fmt;
 use std::sync::Arc;
 
 use burn::data::dataloader::batcher::Batcher;
@@ -14,7 +13,9 @@ use crate::{DatasetSource, Feed};
 
 /// Has the methods of burn's `DataLoaderBuilder`, and builds a [`Feed`]. [`Feed::batcher`] takes
 /// any pipeline, and more settings.
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("DataLoaderBuilder {{ batch_size: {batch_size}, .. }}")]
 pub struct DataLoaderBuilder<I, O> {
     batcher: Arc<dyn Batcher<I, O>>,
     batch_size: usize,
@@ -27,8 +28,14 @@ pub struct DataLoaderBuilder<I, O> {
 impl<I: Send + 'static, O: Send + 'static> DataLoaderBuilder<I, O> {
     /// Batches that `batcher` makes.
     pub fn new(batcher: impl Batcher<I, O> + 'static) -> Self {
-        let (seed, workers, device, world) = Default::default();
-        Self { batcher: Arc::new(batcher), batch_size: 1, seed, workers, device, world }
+        Self {
+            batcher: Arc::new(batcher),
+            batch_size: 1,
+            seed: None,
+            workers: None,
+            device: None,
+            world: None,
+        }
     }
 
     /// The global batch, which several devices share out. The default is 1.
@@ -64,20 +71,20 @@ impl<I: Send + 'static, O: Send + 'static> DataLoaderBuilder<I, O> {
         let dataset = Arc::new(dataset);
         let pipeline =
             Pipeline::new(DatasetSource::new(Arc::clone(&dataset))).seed(seed.unwrap_or(0));
-        let settings = move |batches: Batches<Option<O>>| {
-            let batches = workers.into_iter().fold(batches, |all, count| all.threads(count));
+        let settings = move |mut batches: Batches<Option<O>>| {
+            if let Some(workers) = workers {
+                batches = batches.threads(workers);
+            }
             if seed.is_some() { batches } else { batches.eval() }
         };
         let batched = Batched::new(pipeline, batch_size, batcher, Box::new(settings));
-        let feed = Feed::new(Arc::new(Plain { batched, dataset }));
-        let feed = world.into_iter().fold(feed, Feed::world);
-        Arc::new(device.iter().fold(feed, Feed::on))
-    }
-}
-
-impl<I, O> fmt::Debug for DataLoaderBuilder<I, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut builder = f.debug_struct("DataLoaderBuilder");
-        builder.field("batch_size", &self.batch_size).finish_non_exhaustive()
+        let mut feed = Plain { batched, dataset }.into_feed();
+        if let Some(world) = world {
+            feed = feed.world(world);
+        }
+        if let Some(device) = &device {
+            feed = feed.on(device);
+        }
+        Arc::new(feed)
     }
 }

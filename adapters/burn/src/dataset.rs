@@ -1,6 +1,5 @@
 //! A burn data set as a feedline source.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use burn::data::dataset::{Dataset, DatasetError};
@@ -19,6 +18,8 @@ use feedline_loader::{Info, Request, Source};
 /// assert_eq!(*batches.start(World::single())?.next().unwrap()?, [10, 20, 30]);
 /// # Ok::<(), feedline_core::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("DatasetSource {{ .. }}")]
 pub struct DatasetSource<D, I, E = DatasetError> {
     dataset: D,
     fingerprint: Fingerprint,
@@ -26,12 +27,12 @@ pub struct DatasetSource<D, I, E = DatasetError> {
 }
 
 impl<D: Dataset<I, E>, I, E: std::error::Error + Send + Sync + 'static> DatasetSource<D, I, E> {
-    /// A source of these items. A checkpoint knows them by their number alone.
+    /// A source of these items. A checkpoint checks only their count.
     pub fn new(dataset: D) -> Self {
         Self { dataset, fingerprint: Fingerprint::new(), items: PhantomData }
     }
 
-    /// Describes the contents, so that a checkpoint is refused on as many other items.
+    /// Describes the contents, so that a checkpoint is refused on other data of the same length.
     #[must_use]
     pub fn with_fingerprint(self, fingerprint: Fingerprint) -> Self {
         Self { fingerprint, ..self }
@@ -54,11 +55,5 @@ where
         let indices = request.indices().iter().map(|&index| index as usize).collect();
         out.append(&mut self.dataset.get_many(indices).map_err(Error::other)?);
         Ok(())
-    }
-}
-
-impl<D, I, E> fmt::Debug for DatasetSource<D, I, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DatasetSource").finish_non_exhaustive()
     }
 }

@@ -13,17 +13,17 @@ use feedline_loader::{Description, Loader, Pipeline, Probe, World};
 use feedline_monitor::Input;
 use parking_lot::Mutex;
 
-use crate::DatasetSource;
 use crate::batcher::Batched;
 use crate::device::is_cpu;
-use crate::feed::{Delivery, Recipe, Run, Start};
+use crate::feed::{DeviceLoader, Start, StepOutput};
+use crate::{DatasetSource, Feed};
 
-/// The steps between looks at what a step costs.
-const TRIAL: u64 = 16;
-/// The work in one job. It also bounds the memory of a group, which must be written in that time.
-const JOB: Duration = Duration::from_millis(1);
-const LEAST_STEPS: u128 = 4;
-const MOST_STEPS: u128 = 128;
+/// The cost of a step is measured every this many steps.
+const MEASURE_EVERY: u64 = 16;
+/// The target duration of one job. It also bounds a group's memory to what can be written so fast.
+const JOB_DURATION: Duration = Duration::from_millis(1);
+const MIN_GROUP_STEPS: u128 = 4;
+const MAX_GROUP_STEPS: u128 = 128;
 
 /// `batched` must read `dataset` with no stage, in a full shuffle or as an evaluation.
 pub(crate) struct Plain<I, O> {
@@ -31,42 +31,37 @@ pub(crate) struct Plain<I, O> {
     pub(crate) dataset: Arc<dyn Dataset<I>>,
 }
 
-impl<I: Send + 'static, O: Send + 'static> Recipe<O> for Arc<Plain<I, O>> {
-    fn describe(&self, start: Start, world: World) -> Result<Description> {
-        self.batched.describe(start, world)
-    }
-
-    fn state(&self, step: u64, world: World) -> Result<State> {
-        self.batched.state(step, world)
-    }
-
-    fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
-        let loader = self.batched.loader(start, world, device)?;
-        // A GPU works after the batcher has returned, so the time taken says nothing of its memory.
-        if !is_cpu(device) {
-            return Ok(Box::new(loader));
-        }
-        Ok(Box::new(Grouping::new(Arc::clone(self), loader, device)))
+impl<I: Send + 'static, O: Send + 'static> Plain<I, O> {
+    pub(crate) fn into_feed(self) -> Feed<O> {
+        let plain = Arc::new(self);
+        Feed::new(plain.batched.batches(None), move |start, world, device| {
+            let loader = plain.batched.loader(start, world, device)?;
+            // A GPU works after the batcher has returned, so the time does not bound its memory.
+            if !is_cpu(device) {
+                return Ok(Box::new(loader));
+            }
+            Ok(Box::new(Grouping::new(Arc::clone(&plain), loader, device)))
+        })
     }
 }
 
 enum Mode<O> {
     Single(Loader<Option<O>>),
-    Groups(Loader<Vec<Delivery<O>>>),
+    Groups(Loader<Vec<StepOutput<O>>>),
 }
 
 struct Grouping<I, O> {
     plain: Arc<Plain<I, O>>,
-    run: Description,
+    description: Description,
     device: Device,
     step: u64,
     probe: Arc<Mutex<Probe>>,
     mode: Mode<O>,
-    ready: std::vec::IntoIter<Delivery<O>>,
+    ready: std::vec::IntoIter<StepOutput<O>>,
     failed: bool,
 }
 
-/// The groups' numbers.
+/// An endless data set whose item `n` is the group number `n`.
 struct Numbers;
 
 impl Dataset<u64> for Numbers {
@@ -83,7 +78,7 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
     fn new(plain: Arc<Plain<I, O>>, loader: Loader<Option<O>>, device: &Device) -> Self {
         Self {
             plain,
-            run: loader.describe(),
+            description: loader.describe(),
             device: device.clone(),
             step: loader.step(),
             probe: Arc::new(Mutex::new(loader.probe())),
@@ -97,9 +92,9 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
     fn consider_groups(&mut self) -> Result<()> {
         let stats = self.probe.lock().stats();
         let busy: Duration = stats.stages().iter().map(|stage| stage.1).sum();
-        let steps = JOB.as_nanos() * u128::from(stats.steps()) / busy.as_nanos().max(1);
-        if steps >= LEAST_STEPS {
-            let loader = self.groups(steps.min(MOST_STEPS) as u64, stats.threads())?;
+        let steps = JOB_DURATION.as_nanos() * u128::from(stats.steps()) / busy.as_nanos().max(1);
+        if steps >= MIN_GROUP_STEPS {
+            let loader = self.groups(steps.min(MAX_GROUP_STEPS) as u64, stats.threads())?;
             *self.probe.lock() = loader.probe();
             self.mode = Mode::Groups(loader);
         }
@@ -107,8 +102,8 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
     }
 
     /// A loader of `size` steps at a time, from the next on.
-    fn groups(&self, size: u64, threads: usize) -> Result<Loader<Vec<Delivery<O>>>> {
-        let Description { seed, layout, rows, end, eval, sources, .. } = self.run.clone();
+    fn groups(&self, size: u64, threads: usize) -> Result<Loader<Vec<StepOutput<O>>>> {
+        let Description { seed, layout, rows, end, eval, sources, .. } = self.description.clone();
         let samples = sources[0].info.samples();
         let order =
             Order::builder(samples, layout).seed(seed).shuffle(sources[0].shuffle).build()?;
@@ -125,7 +120,7 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
             let samples = indices.len();
             let items = plain.dataset.get_many(indices.into_iter().map(|i| i as usize).collect());
             let items = items.ok().filter(|items| items.len() == samples)?;
-            Some(Delivery { item: plain.batched.batch(items, &device), samples })
+            Some(StepOutput { item: (plain.batched.make)(items, &device), samples })
         };
         let (first, end) = (self.step, end.unwrap_or(u64::MAX));
         let numbers = Pipeline::new(DatasetSource::new(Numbers)).shuffle(Shuffle::None);
@@ -141,19 +136,20 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
         groups.threads(threads).prefetch(4 * threads).start(World::single())
     }
 
-    fn advance(&mut self) -> Result<Option<Delivery<O>>> {
+    fn advance(&mut self) -> Result<Option<StepOutput<O>>> {
         loop {
             if let Some(delivery) = self.ready.next() {
                 return Ok(Some(delivery));
             }
             match &mut self.mode {
-                Mode::Single(loader) => return Run::next(loader).transpose(),
+                Mode::Single(loader) => return DeviceLoader::next(loader).transpose(),
                 Mode::Groups(loader) => match Iterator::next(loader) {
                     None => return Ok(None),
                     Some(Ok(group)) => self.ready = group.into_data().into_iter(),
-                    // Single steps deliver those before the failure, and then name its sample.
+                    // Redo it step by step, to deliver the good batches and name the bad sample.
                     Some(Err(_)) => {
-                        let (start, world) = (Start::Step(self.step), self.run.world.clone());
+                        let (start, world) =
+                            (Start::Step(self.step), self.description.world.clone());
                         let loader = self.plain.batched.loader(start, world, &self.device)?;
                         *self.probe.lock() = loader.probe();
                         (self.mode, self.failed) = (Mode::Single(loader), true);
@@ -164,9 +160,10 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
     }
 }
 
-impl<I: Send + 'static, O: Send + 'static> Run<O> for Grouping<I, O> {
-    fn next(&mut self) -> Option<Result<Delivery<O>>> {
-        let due = self.step > self.run.start && (self.step - self.run.start).is_multiple_of(TRIAL);
+impl<I: Send + 'static, O: Send + 'static> DeviceLoader<O> for Grouping<I, O> {
+    fn next(&mut self) -> Option<Result<StepOutput<O>>> {
+        let due = self.step > self.description.start
+            && (self.step - self.description.start).is_multiple_of(MEASURE_EVERY);
         let trial = due && !self.failed && matches!(self.mode, Mode::Single(_));
         if trial && let Err(error) = self.consider_groups() {
             return Some(Err(error));

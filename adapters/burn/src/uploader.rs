@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use burn::tensor::Device;
 use feedline_core::{Error, Result, State};
-use feedline_loader::{Arrays, Batch, Batches, Description, Loader, Probe, World, catch_panic};
+use feedline_loader::{Arrays, Batch, Batches, Loader, Probe, catch_panic};
 use feedline_monitor::Input;
 use parking_lot::Mutex;
 
-use crate::feed::{Delivery, Recipe, Run, Start, state_at};
+use crate::feed::{DeviceLoader, StepOutput};
 use crate::{Feed, Upload};
 
 /// The batches that wait on the device: one for the next step, and one on its way.
@@ -20,7 +20,7 @@ const AHEAD: usize = 2;
 
 type Make<O> = dyn Fn(&Upload) -> Result<O> + Send + Sync;
 type Job = Box<dyn FnOnce() + Send>;
-type Reply<O> = Option<Result<(Delivery<O>, State)>>;
+type Reply<O> = Option<Result<(StepOutput<O>, State)>>;
 
 impl<O: Send + 'static> Feed<O> {
     /// The batches that `make` builds from named arrays. It runs two steps ahead of the loop, on
@@ -31,7 +31,21 @@ impl<O: Send + 'static> Feed<O> {
         batches: Batches<Arrays>,
         make: impl Fn(&Upload) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Uploaded { batches, make: Arc::new(make), threads: Mutex::default() })
+        let (make, threads): (Arc<Make<O>>, _) = (Arc::new(make), UploadThreads::default());
+        Self::new(batches.clone(), move |start, world, device| {
+            let loader = start.apply(batches.clone()).start(world)?;
+            let (state, probe) = (loader.state(), loader.probe());
+            let work = Work {
+                loader: Mutex::new(loader),
+                make: Arc::clone(&make),
+                device: device.clone(),
+                busy: Arc::default(),
+            };
+            let (work, thread) = (Arc::new(work), threads.get(device)?);
+            let mut uploading = Uploading { work, pending: VecDeque::new(), thread, state, probe };
+            (0..AHEAD).for_each(|_| uploading.request());
+            Ok(Box::new(uploading))
+        })
     }
 }
 
@@ -50,7 +64,7 @@ impl UploadThread {
         Ok(Self { jobs: Some(jobs), handle: Some(handle) })
     }
 
-    /// If the thread is gone, the job's reply hangs up, and whoever waits for it says so.
+    /// If the thread has ended, the job is dropped, and its receiver reports the closed channel.
     fn spawn(&self, job: impl FnOnce() + Send + 'static) {
         let _ = self.jobs.as_ref().map(|jobs| jobs.send(Box::new(job)));
     }
@@ -64,46 +78,19 @@ impl Drop for UploadThread {
     }
 }
 
-struct Uploaded<O> {
-    batches: Batches<Arrays>,
-    make: Arc<Make<O>>,
-    threads: Mutex<Vec<(Device, Arc<UploadThread>)>>,
-}
+/// A feed's upload threads, each started when its device is first used.
+#[derive(Default)]
+struct UploadThreads(Mutex<Vec<(Device, Arc<UploadThread>)>>);
 
-impl<O> Uploaded<O> {
-    fn thread(&self, device: &Device) -> Result<Arc<UploadThread>> {
-        let mut threads = self.threads.lock();
+impl UploadThreads {
+    fn get(&self, device: &Device) -> Result<Arc<UploadThread>> {
+        let mut threads = self.0.lock();
         if let Some((_, thread)) = threads.iter().find(|(on, _)| on == device) {
             return Ok(Arc::clone(thread));
         }
         let thread = Arc::new(UploadThread::start()?);
         threads.push((device.clone(), Arc::clone(&thread)));
         Ok(thread)
-    }
-}
-
-impl<O: Send + 'static> Recipe<O> for Uploaded<O> {
-    fn describe(&self, start: Start, world: World) -> Result<Description> {
-        start.apply(self.batches.clone()).describe(world)
-    }
-
-    fn state(&self, step: u64, world: World) -> Result<State> {
-        state_at(self.batches.clone(), step, world)
-    }
-
-    fn start(&self, start: Start, world: World, device: &Device) -> Result<Box<dyn Run<O>>> {
-        let loader = start.apply(self.batches.clone()).start(world)?;
-        let (state, probe) = (loader.state(), loader.probe());
-        let work = Work {
-            loader: Mutex::new(loader),
-            make: Arc::clone(&self.make),
-            device: device.clone(),
-            busy: Arc::default(),
-        };
-        let (work, thread) = (Arc::new(work), self.thread(device)?);
-        let mut run = Uploading { work, pending: VecDeque::new(), thread, state, probe };
-        (0..AHEAD).for_each(|_| run.request());
-        Ok(Box::new(run))
     }
 }
 
@@ -121,7 +108,7 @@ impl<O: Send> Work<O> {
         Some(loader.next()?.and_then(|batch| Ok((self.upload(batch)?, loader.state()))))
     }
 
-    fn upload(&self, batch: Batch<Arrays>) -> Result<Delivery<O>> {
+    fn upload(&self, batch: Batch<Arrays>) -> Result<StepOutput<O>> {
         let (_span, started) = (tracing::info_span!("upload").entered(), Instant::now());
         let (step, upload) = (batch.step(), Upload::new(batch, &self.device));
         let item = catch_panic(|| {
@@ -132,7 +119,7 @@ impl<O: Send> Work<O> {
         });
         *self.busy.lock() += started.elapsed();
         let item = item.flatten().map_err(|error| error.context(format!("step {step}")))?;
-        Ok(Delivery { item: Some(item), samples: upload.counted().filter(|&row| row).count() })
+        Ok(StepOutput { item: Some(item), samples: upload.counted().filter(|&row| row).count() })
     }
 }
 
@@ -154,8 +141,8 @@ impl<O: Send + 'static> Uploading<O> {
     }
 }
 
-impl<O: Send + 'static> Run<O> for Uploading<O> {
-    fn next(&mut self) -> Option<Result<Delivery<O>>> {
+impl<O: Send + 'static> DeviceLoader<O> for Uploading<O> {
+    fn next(&mut self) -> Option<Result<StepOutput<O>>> {
         let lost = |_| Some(Err(Error::new("the upload thread has stopped")));
         let reply = self.pending.pop_front()?.recv().unwrap_or_else(lost)?;
         Some(reply.map(|(delivery, state)| {

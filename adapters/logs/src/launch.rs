@@ -1,5 +1,5 @@
-//! The launches of a feedline job. Those that a signal stopped are ragged, and a later one redoes
-//! their last steps, perhaps on other ranks.
+//! The launches of a feedline job. When a signal stops one, its ranks end at different steps, and a
+//! later launch redoes the last steps, perhaps on other ranks.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,9 +7,9 @@ use std::ops::Range;
 use feedline_core::join_rows;
 use feedline_core::log::Process;
 
-use crate::timeline::{Span, Timeline};
+use crate::timeline::{Span, Timeline, are_uneven};
 
-/// Launches from one step on one world size deliver the same, so they are taken together.
+/// Launches with the same first step and world size deliver the same batches, so they are grouped.
 fn launch_of(process: &Process) -> (u64, u32) {
     (process.first_step, process.ranks)
 }
@@ -57,7 +57,7 @@ impl Launch<'_> {
         covers(self.rows.clone(), self.batch)
     }
 
-    /// Each rank's last step, in the span that has the most of `key`.
+    /// Each rank's last step, in its span with the largest `key`.
     fn ends(&self, key: fn(&Span) -> u64) -> Vec<(u32, u64)> {
         let end = |spans: &[&Span]| Some(spans.iter().max_by_key(|span| key(span))?.end());
         self.ranks.iter().filter_map(|(&rank, spans)| Some((rank, end(spans)?))).collect()
@@ -89,9 +89,7 @@ impl Timeline {
         let (last, ends) =
             [(newest, newest.ends(|span| span.file as u64)), (furthest, furthest.ends(Span::end))]
                 .into_iter()
-                .min_by_key(|(launch, ends)| {
-                    (!launch.is_whole(), ends.iter().any(|end| end.1 != ends[0].1))
-                })
+                .min_by_key(|(launch, ends)| (!launch.is_whole(), are_uneven(ends)))
                 .expect("there are two");
         self.facts.ends = Some(ends);
         if !last.is_whole() {

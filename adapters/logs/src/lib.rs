@@ -45,5 +45,5 @@ pub use picture::{Drawing, Picture};
 pub use reader::Reader;
 pub use recorder::{Format, Recorder};
 
-/// What follows the dot in the name of a log.
-const ENDINGS: [&str; 4] = ["feedlog", "jsonl", "feedlog.gz", "jsonl.gz"];
+/// The file extensions of logs.
+const EXTENSIONS: [&str; 4] = ["feedlog", "jsonl", "feedlog.gz", "jsonl.gz"];

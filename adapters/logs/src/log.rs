@@ -4,9 +4,9 @@ use feedline_core::log::{Header, Key, Keys};
 
 use crate::loaders::LoggedLoader;
 use crate::pieces::FirstPieces;
-use crate::replay::{View, replay};
+use crate::replay::View;
 use crate::scan::Scanned;
-use crate::spool::{Record, Spool};
+use crate::spool::Spool;
 use crate::timeline::Timeline;
 
 /// What one loader delivered, as a [`Reader`](crate::Reader) found it.
@@ -14,7 +14,7 @@ use crate::timeline::Timeline;
 pub struct Log {
     pub(crate) keys: Keys,
     pub(crate) timeline: Timeline,
-    spool: Spool,
+    pub(crate) spool: Spool,
     loader: LoggedLoader,
     warnings: Vec<String>,
 }
@@ -68,20 +68,16 @@ impl Log {
         Ok(verdict)
     }
 
-    /// Goes through what the model learnt from. Gives the number of batches that are left out.
+    /// Visits the batches that the model trained on. Returns the number of batches left out.
     fn deliveries(&self, mut visit: impl FnMut(Delivery<'_>)) -> Result<u64> {
         let has_pieces = self.timeline.facts.run.as_ref().is_some_and(Header::has_pieces);
         let mut pieces = has_pieces.then(FirstPieces::default);
-        self.replay(View::Trained, |rank, batch| {
+        self.timeline.replay(&self.spool, View::Trained, |rank, batch| {
             let batch = match &mut pieces {
                 Some(pieces) => pieces.keep(rank, batch),
                 None => batch,
             };
             visit(Delivery::new(batch.step, rank, batch.keys).epochs(batch.epochs));
         })
-    }
-
-    pub(crate) fn replay(&self, view: View, visit: impl FnMut(u32, Record<'_>)) -> Result<u64> {
-        replay(&self.timeline.spans, &self.spool, view, visit)
     }
 }

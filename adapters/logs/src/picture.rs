@@ -93,7 +93,7 @@ impl Log {
         const UNSEEN: u32 = u32::MAX;
         let skip = drawing.skip;
         let (mut rows, mut arrivals, mut last) = (vec![UNSEEN; self.keys.len()], Vec::new(), 0);
-        self.replay(view, |_, batch| {
+        self.timeline.replay(&self.spool, view, |_, batch| {
             for &key in batch.keys.iter().filter(|_| batch.step >= skip) {
                 last = batch.step - skip;
                 if rows[key as usize] == UNSEEN {
@@ -106,14 +106,14 @@ impl Log {
             return Err(Error::new(format!("the logs hold no sample from step {skip} on")));
         }
         if drawing.storage_rows {
-            (0..)
-                .zip(self.keys.storage_order(&arrivals))
-                .for_each(|(row, key)| rows[key as usize] = row);
+            for (row, key) in (0..).zip(self.keys.storage_order(&arrivals)) {
+                rows[key as usize] = row;
+            }
         }
         let data = Size { rows: arrivals.len() as u64, steps: last.saturating_add(1) };
         drop(arrivals);
         let mut heatmap = Heatmap::new(data, drawing.limit)?;
-        self.replay(view, |rank, batch| {
+        self.timeline.replay(&self.spool, view, |rank, batch| {
             if let Some(step) = batch.step.checked_sub(skip) {
                 heatmap.add(
                     step,

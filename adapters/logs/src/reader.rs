@@ -3,13 +3,13 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fmt, fs, thread};
+use std::{fs, thread};
 
 use feedline_core::log::Keys;
 use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
 
-use crate::ENDINGS;
+use crate::EXTENSIONS;
 use crate::loaders::{self, LoggedLoader, Modality};
 use crate::log::Log;
 use crate::scan::{Owner, Scanned, Shared, scan};
@@ -22,6 +22,8 @@ const MAX_THREADS: usize = 4;
 type Choose<'a> = Box<dyn FnMut(&[&LoggedLoader]) -> Result<u64> + 'a>;
 
 /// Reads the logs of one loader from files and folders.
+#[derive(derive_more::Debug)]
+#[debug("Reader {{ paths: {paths:?}, .. }}")]
 pub struct Reader<'a> {
     paths: Vec<PathBuf>,
     modalities: Vec<Modality>,
@@ -29,12 +31,6 @@ pub struct Reader<'a> {
     loading_order: bool,
     choose: Option<Choose<'a>>,
     progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
-}
-
-impl fmt::Debug for Reader<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("paths", &self.paths).finish_non_exhaustive()
-    }
 }
 
 impl<'a> Reader<'a> {
@@ -84,7 +80,7 @@ impl<'a> Reader<'a> {
     /// Reads every file once, and picks the loader.
     pub fn read(mut self) -> Result<Log> {
         let paths = self.paths.iter().map(|path| list(path)).collect::<Result<Vec<_>>>()?.concat();
-        let (paths, mut notes) = (each_once(paths), Vec::new());
+        let (paths, mut notes) = (without_duplicates(paths), Vec::new());
         if !self.loading_order {
             let (files, keys, spool) = self.scan_all(&paths, false)?;
             let loaders = loaders::find(&files);
@@ -205,7 +201,7 @@ fn share_out(sizes: &[u64], threads: usize) -> Vec<Range<usize>> {
 
 /// Leaves out a file's second mention, and the twin that `gzip -k` leaves: either would look like
 /// two ranks that overlap.
-fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+fn without_duplicates(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
     let mut named = HashSet::new();
     paths.retain(|path| named.insert(real(path)));
@@ -226,7 +222,7 @@ fn list(path: &Path) -> Result<Vec<PathBuf>> {
         let entry = entry.map_err(failed)?;
         let name = entry.file_name().to_string_lossy().into_owned();
         let ends_in = |end: &&str| name.strip_suffix(end).is_some_and(|stem| stem.ends_with('.'));
-        if ENDINGS.iter().any(ends_in) && !name.starts_with('.') {
+        if EXTENSIONS.iter().any(ends_in) && !name.starts_with('.') {
             paths.push(entry.path());
         }
     }

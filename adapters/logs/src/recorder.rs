@@ -8,7 +8,7 @@ use std::str::FromStr;
 use feedline_core::log::{EnergonEncoder, Header, NativeEncoder};
 use feedline_core::{Error, Result, SampleId};
 
-use crate::ENDINGS;
+use crate::EXTENSIONS;
 
 /// Steps are written once this many bytes wait.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -77,8 +77,8 @@ impl Recorder {
         let (rank, mut attempt) = (run.process().rank, 0u64);
         let (path, file) = loop {
             let named = |end| dir.join(format!("rank-{rank:05}-{attempt:04}.{end}"));
-            // A reader takes the numbers for the order of the runs, and `x.gz` for a copy of `x`.
-            if !ENDINGS.iter().any(|end| named(*end).exists()) {
+            // No number is reused: readers order runs by it, and treat `x.gz` as a copy of `x`.
+            if !EXTENSIONS.iter().any(|end| named(*end).exists()) {
                 let path = named(extension);
                 match File::create_new(&path) {
                     Ok(file) => break (path, file),
@@ -92,7 +92,7 @@ impl Recorder {
         // Writing comes first, so that of two ranks that start at once, at least one sees the other.
         recorder.flush()?;
         if let Err(error) = ranks::compare(dir, run) {
-            // Left there, it would make the next attempt pass for a rank of a later job.
+            // Otherwise this rank's next attempt would look like part of a later job.
             let _ = fs::remove_file(&recorder.path);
             return Err(error);
         }

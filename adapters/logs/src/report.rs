@@ -45,18 +45,23 @@ impl Log {
         writeln!(f, "<h1 class={tone}>{}</h1>", verdict.headline())?;
         let (score, summary) = (verdict.shuffle_score, verdict.summary());
         writeln!(f, "<p>Shuffle score <b>{score:.2}</b>. {summary}.</p>")?;
-        writeln!(f, "<p class=soft>Loader {}</p>", Text(self.loader()))?;
+        writeln!(f, "<p class=soft>Loader {}</p>", escaped(self.loader()))?;
         for Finding { kind, seen, cause, cure, examples, .. } in &verdict.findings {
             writeln!(f, "<section class={0}><h3>{0}: {kind}</h3><dl>", kind.level())?;
-            writeln!(f, "<dt>Seen<dd>{}", Text(seen))?;
+            writeln!(f, "<dt>Seen<dd>{}", escaped(seen))?;
             if !examples.is_empty() {
                 f.write_str("<dt>Keys<dd>")?;
-                examples.iter().try_for_each(|key| writeln!(f, "<code>{}</code>", Text(key)))?;
+                examples.iter().try_for_each(|key| writeln!(f, "<code>{}</code>", escaped(key)))?;
             }
-            writeln!(f, "<dt>Cause<dd>{}<dt>Cure<dd>{}</dl></section>", Text(cause), Text(cure))?;
+            writeln!(
+                f,
+                "<dt>Cause<dd>{}<dt>Cure<dd>{}</dl></section>",
+                escaped(cause),
+                escaped(cure)
+            )?;
         }
         let mut notes = self.warnings().iter().chain(&verdict.notes);
-        notes.try_for_each(|note| writeln!(f, "<p class=soft>{}</p>", Text(note)))
+        notes.try_for_each(|note| writeln!(f, "<p class=soft>{}</p>", escaped(note)))
     }
 
     fn legend(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -66,7 +71,7 @@ impl Log {
             let ranks: Vec<&str> =
                 names[place..].iter().step_by(COLORS.len()).map(String::as_str).collect();
             let more = if ranks.len() > 3 { ", ..." } else { "" };
-            let ranks = Text(ranks[..ranks.len().min(3)].join(", "));
+            let ranks = escaped(ranks[..ranks.len().min(3)].join(", "));
             writeln!(f, "<span><i style=background:#{color:06x}></i>rank {ranks}{more}</span>")?;
         }
         f.write_str("</p>\n")
@@ -127,9 +132,9 @@ fn times_seen(f: &mut Formatter<'_>, counts: &BTreeMap<u32, u64>) -> fmt::Result
     let width = if counts.len() > MAX_BARS as usize { most.div_ceil(MAX_BARS) } else { 1 };
     // Unseen samples keep a bar of their own.
     let mut bars = BTreeMap::<u32, u64>::new();
-    counts
-        .iter()
-        .for_each(|(times, samples)| *bars.entry(times.div_ceil(width)).or_default() += samples);
+    for (times, samples) in counts {
+        *bars.entry(times.div_ceil(width)).or_default() += samples;
+    }
     let longest = bars.values().copied().fold(1, u64::max) as f64;
     f.write_str("<h2>How often samples were seen</h2>\n<table><tr><th>times<th>samples<th>\n")?;
     for (bar, samples) in bars {
@@ -144,13 +149,7 @@ fn times_seen(f: &mut Formatter<'_>, counts: &BTreeMap<u32, u64>) -> fmt::Result
     f.write_str("</table>\n</html>\n")
 }
 
-/// A user's text, which stays text in the page.
-struct Text<T>(T);
-
-impl<T: Display> Display for Text<T> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self.0.to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
-        )
-    }
+/// A user's text, escaped for HTML.
+fn escaped(text: impl Display) -> String {
+    text.to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

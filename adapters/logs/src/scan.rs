@@ -42,7 +42,7 @@ pub(crate) struct Segment {
     pub(crate) redone: bool,
     /// The batches that Energon's workers had made before it, in earlier runs too.
     pub(crate) made_before: u64,
-    workers: BTreeSet<u64>,
+    pub(crate) workers: BTreeSet<u64>,
     pub(crate) chunks: Vec<Chunk>,
 }
 
@@ -89,7 +89,7 @@ impl Read for Counted<'_> {
     }
 }
 
-/// Each thread numbers keys by itself, in `known`: a shared table would make them take turns.
+/// Each thread numbers keys by itself, in `known`: a shared table would serialise the threads.
 pub(crate) fn scan(
     path: &Path,
     shared: &Shared<'_>,
@@ -234,8 +234,9 @@ impl Scan<'_> {
 }
 
 impl Segment {
-    pub(crate) fn workers(&self) -> u64 {
-        self.workers.len() as u64
+    /// Whether its epoch was inferred from steps that began again, rather than logged.
+    pub(crate) fn epoch_is_inferred(&self) -> bool {
+        self.epoch > 0 && !self.epoch_is_logged
     }
 
     /// Whether Energon restored the loader here, and counts its batches from 0 again.

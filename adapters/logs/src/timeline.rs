@@ -10,7 +10,7 @@ use crate::loaders::{LoggedLoader, Modality};
 use crate::scan::{Owner, Scanned, Segment};
 use crate::spool::Chunk;
 
-/// A segment in its place.
+/// A segment, placed on the run's axis of steps.
 #[derive(Debug)]
 pub(crate) struct Span {
     /// The rank, counted from 0 among those in the logs.
@@ -24,7 +24,7 @@ pub(crate) struct Span {
     /// From this step of the run on, it was redone by a later span.
     pub(crate) redone_from: u64,
     pub(crate) process: Option<Process>,
-    /// Of feedline processes that logged one row of a step, the one with the most of this counts.
+    /// If several feedline processes logged one row of a step, the highest precedence counts.
     pub(crate) precedence: usize,
     /// Its file's place among the files.
     pub(crate) file: usize,
@@ -97,7 +97,7 @@ impl Timeline {
             Owner::Energon(_) => {
                 timeline.draw_restores_after();
                 let workers = |streams: &Vec<Stream<'_>>| {
-                    streams[0].segments.first().map_or(0, |first| first.workers())
+                    streams[0].segments.first().map_or(0, |first| first.workers.len() as u64)
                 };
                 if let Some(config) = &loader.energon {
                     timeline.facts.buffered =
@@ -201,8 +201,8 @@ impl Timeline {
                 starts[&span.epoch].saturating_add(span.logged[0] - epochs[&span.epoch][0]);
             span.drawn_at = span.start;
         }
-        let inferred = |segment: &Segment| segment.epoch > 0 && !segment.epoch_is_logged;
-        self.notes.push(if files.iter().flat_map(|file| &file.segments).any(inferred) {
+        let mut segments = files.iter().flat_map(|file| &file.segments);
+        self.notes.push(if segments.any(Segment::epoch_is_inferred) {
             "A return to the first step is read as a new epoch, and steps are counted on through the epochs. Log `epoch` to be sure.".into()
         } else {
             "Each epoch's steps start again, so here they are counted on through the epochs.".into()
@@ -216,10 +216,10 @@ impl Timeline {
                 ends.entry(pair[0].epoch).or_default().push((pair[0].rank, pair[0].end()));
             }
         }
-        self.facts.ends = ends.into_values().find(|ends| ends.iter().any(|end| end.1 != ends[0].1));
+        self.facts.ends = ends.into_values().find(|ends| are_uneven(ends));
     }
 
-    /// Steps after a checkpoint are undone by going back to it, on ranks that are gone too.
+    /// A restart from a checkpoint undoes the steps after it, also on ranks that did not restart.
     fn drop_redone_steps(&mut self) {
         // For each step that a run restarted at, the last step at which a rank can have left it.
         let mut restarts = BTreeMap::<u64, u64>::new();
@@ -238,9 +238,9 @@ impl Timeline {
         for spans in self.spans.chunk_by_mut(|a, b| a.rank == b.rank) {
             // Energon's ranks may restore a step apart.
             let own = spans.iter().rfind(|span| span.restart);
-            let later = restarts.range(own.map_or(0, |span| span.start.saturating_add(2))..);
+            let mut later = restarts.range(own.map_or(0, |span| span.start.saturating_add(2))..);
             let end = spans[spans.len() - 1].end();
-            match later.into_iter().find(|&(_, &reach)| end <= reach) {
+            match later.find(|&(_, &reach)| end <= reach) {
                 Some((&step, _)) => {
                     spans.iter_mut().for_each(|span| span.redone_from = span.redone_from.min(step))
                 }
@@ -249,6 +249,11 @@ impl Timeline {
         }
         self.facts.ends.get_or_insert(ends);
     }
+}
+
+/// Whether ranks, each given with its last step, end at different steps.
+pub(crate) fn are_uneven(ends: &[(u32, u64)]) -> bool {
+    ends.iter().any(|end| end.1 != ends[0].1)
 }
 
 fn streams<'a>(files: &'a [Scanned], loader: &LoggedLoader) -> Vec<Stream<'a>> {
@@ -275,26 +280,25 @@ fn streams<'a>(files: &'a [Scanned], loader: &LoggedLoader) -> Vec<Stream<'a>> {
 
 /// Joins each stream to the one that it continues. Ranks come in the order of their colours.
 fn chain(streams: Vec<Stream<'_>>) -> Vec<Vec<Stream<'_>>> {
-    let mut namesakes = BTreeMap::<String, Vec<Stream<'_>>>::new();
-    streams.into_iter().for_each(|stream| namesakes.entry(stream.name()).or_default().push(stream));
+    let mut by_rank_name = BTreeMap::<String, Vec<Stream<'_>>>::new();
+    streams
+        .into_iter()
+        .for_each(|stream| by_rank_name.entry(stream.name()).or_default().push(stream));
     let mut ranks: Vec<Vec<Stream<'_>>> = Vec::new();
-    for mut streams in namesakes.into_values() {
+    for mut streams in by_rank_name.into_values() {
         let earliest = streams.iter().map(Stream::start).min();
-        let guessed = |segment: &&Segment| segment.epoch > 0 && !segment.epoch_is_logged;
-        // Where epochs are guessed, a later file may begin at a lower step: names must tell.
-        let by_name = streams.iter().any(|stream| stream.segments.iter().any(guessed));
+        // With inferred epochs, a later file may begin at a lower step, so file names decide.
+        let by_name =
+            streams.iter().flat_map(|stream| &stream.segments).any(|one| one.epoch_is_inferred());
         streams.sort_by_key(|stream| {
             if by_name { (0, u64::from(Some(stream.start()) != earliest)) } else { stream.start() }
         });
         let first = ranks.len();
         for stream in streams {
+            let is_restored = stream.segments.first().is_some_and(|first| first.is_restored());
             let continues = match stream.owner {
                 Owner::Feedline(_) => true,
-                Owner::Energon(_)
-                    if !stream.segments.first().is_some_and(|first| first.is_restored()) =>
-                {
-                    false
-                }
+                Owner::Energon(_) if !is_restored => false,
                 _ => Some(stream.start()) != earliest,
             };
             let begun = ranks[first..].iter_mut().filter(|rank| !rank[0].segments.is_empty());

@@ -1,32 +1,38 @@
-use std::fmt;
 use std::time::Duration;
 
-use feedline_core::periodic::{MonitorState, Schedule};
+use feedline_core::periodic::{MonitorState, Progress, Schedule, Time};
 use feedline_core::{Error, Result};
 use feedline_loader::World;
 
-use crate::{Barrier, Monitor, Profiles, RunInfo, Terminal, Writer};
+use crate::clock::Clock;
+use crate::monitor::REDRAW_EVERY;
+use crate::profile::Runner;
+use crate::section::Sections;
+use crate::{Barrier, Monitor, Profiles, Record, RunInfo, Terminal, Writer, Writers};
 
 /// The settings of a [`Monitor`].
 ///
 /// By default it has the launcher's rank, so that ranks write files of their own. It reports
 /// progress to standard error once a minute, and takes no profiles.
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("Builder {{ run: {run:?}, .. }}")]
 pub struct Builder {
-    pub(crate) run: RunInfo,
-    pub(crate) progress: Schedule,
-    pub(crate) terminal: Option<Terminal>,
-    pub(crate) writers: Vec<Box<dyn Writer>>,
-    pub(crate) barrier: Option<Box<dyn Barrier>>,
-    pub(crate) profiles: Option<Profiles>,
-    pub(crate) state: Option<MonitorState>,
+    run: RunInfo,
+    progress: Schedule,
+    terminal: Option<Terminal>,
+    writers: Vec<Box<dyn Writer>>,
+    barrier: Option<Box<dyn Barrier>>,
+    profiles: Option<Profiles>,
+    state: Option<MonitorState>,
 }
 
-impl Builder {
-    pub(crate) fn new() -> Self {
-        // A loader reports variables that make no sense. Here they only name files.
+impl Monitor {
+    /// The default settings, from which to build a monitor.
+    pub fn builder() -> Builder {
+        // The loader reports invalid launcher variables. Here the rank only names files.
         let world = World::from_env().unwrap_or(World::single());
-        Self {
+        Builder {
             run: RunInfo {
                 rank: world.rank(),
                 ranks: world.ranks(),
@@ -41,7 +47,9 @@ impl Builder {
             state: None,
         }
     }
+}
 
+impl Builder {
     /// This process's rank, and the number of ranks.
     pub fn world(mut self, world: &World) -> Self {
         (self.run.rank, self.run.ranks) = (world.rank(), world.ranks());
@@ -101,16 +109,40 @@ impl Builder {
 
     /// Checks the settings, opens the writers' files and starts the clock.
     pub fn build(self) -> Result<Monitor> {
-        let RunInfo { rank, ranks, .. } = self.run;
+        let Self { run, progress, terminal, mut writers, barrier, profiles, state } = self;
+        let RunInfo { rank, ranks, .. } = run;
         if rank >= ranks {
             return Err(Error::new(format_args!("there is no rank {rank} of {ranks}")));
         }
-        Monitor::start(self)
-    }
-}
+        writers.extend(terminal.map(|terminal| Box::new(terminal) as Box<dyn Writer>));
+        let writers = Writers::new(writers);
+        let mut progress = Progress::new(progress, run.total_steps)?;
+        let mut profiles =
+            profiles.map(|all| Runner::new(all, run, writers.clone())).transpose()?;
+        let sections = barrier.map(Sections::with_barrier).transpose()?.unwrap_or_default();
+        let step = run.first_step.unwrap_or(0);
+        writers.write(step, Record::Start(run))?;
 
-impl fmt::Debug for Builder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("run", &self.run).finish_non_exhaustive()
+        let clock = Clock::starting_at(state.as_ref().map_or(Duration::ZERO, MonitorState::time));
+        if let Some(state) = &state {
+            progress.restore(state);
+        } else if run.first_step.is_some() {
+            progress.step(step, clock.now())?;
+        }
+        if let Some(profiles) = &mut profiles {
+            profiles.begin(state.as_ref(), step, clock.now())?;
+        }
+        let next_redraw = clock.now().exact().saturating_add(REDRAW_EVERY);
+        Ok(Monitor {
+            clock,
+            progress,
+            sections,
+            profiles,
+            writers,
+            input: None,
+            next_redraw,
+            step,
+            closed: false,
+        })
     }
 }

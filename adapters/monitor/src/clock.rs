@@ -47,7 +47,7 @@ pub(crate) fn unix_time(time: SystemTime) -> Duration {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }
 
-/// Linux keeps the time of its last tick, which is a third of the exact time's cost to read.
+/// Linux's coarse clock, the time of its last tick, costs a third as much to read as the exact one.
 #[cfg(target_os = "linux")]
 mod ticks {
     use std::time::Duration;

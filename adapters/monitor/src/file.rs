@@ -20,7 +20,7 @@ impl Appender {
         Ok(Self { file: file.map_err(|error| Error::at(path.display(), error))?, path })
     }
 
-    /// A record that does not fit on the disk is taken back, since it would spoil all later ones.
+    /// After a failed write the file is truncated, since a partial record would corrupt later ones.
     pub(crate) fn append(&mut self, record: &[u8]) -> Result<()> {
         let mut write = || -> io::Result<()> {
             let end = self.file.metadata()?.len();

@@ -18,7 +18,7 @@ impl<F: Fn() -> Usage + Send> Input for F {
 
 impl Input for Probe {
     fn usage(&self) -> Usage {
-        // Asking reads the container's limits from files.
+        // Cached, because each call reads the container's limits from files.
         static CORES: LazyLock<usize> =
             LazyLock::new(|| available_parallelism().map_or(usize::MAX, usize::from));
         let stats = self.stats();

@@ -1,6 +1,5 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use crate::callback::Job;
 /// Blocks until a device has reached a point in its queue of work.
 pub type Wait = Box<dyn FnOnce() -> Result<()> + Send>;
 
-/// Lets sections time a device that works behind the loop's back. A closure can be one.
+/// Lets sections time a device that runs asynchronously. A closure can be one.
 pub trait Barrier: Send + Sync {
     /// Queues a marker behind all the work given to the device so far, without waiting for it.
     ///
@@ -88,7 +87,9 @@ fn follow(markers: Receiver<Marker>, totals: Totals) -> Result<()> {
 }
 
 /// A named part of the loop, timed until this is dropped: by an early return or a panic too.
+#[derive(derive_more::Debug)]
 #[must_use = "the section ends when this is dropped"]
+#[debug("Section {{ .. }}")]
 pub struct Section(Timer);
 
 enum Timer {
@@ -104,15 +105,9 @@ impl Drop for Section {
     }
 }
 
-impl fmt::Debug for Section {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Section").finish_non_exhaustive()
-    }
-}
-
 impl Device {
     fn send(&self, marker: impl FnOnce(Result<Wait>) -> Marker) {
-        // If the thread is gone, its error is what the loop hears of.
+        // Sending fails only if the thread has ended, and `Sections::check` reports its error.
         let _ = self.markers.send(marker(self.barrier.enqueue()));
     }
 }
@@ -125,7 +120,7 @@ pub(crate) struct Sections {
 }
 
 impl Sections {
-    pub(crate) fn behind(barrier: Box<dyn Barrier>) -> Result<Self> {
+    pub(crate) fn with_barrier(barrier: Box<dyn Barrier>) -> Result<Self> {
         let (totals, (markers, received)) = (Totals::default(), channel());
         let shared = totals.clone();
         let job = Job::spawn("device", move || follow(received, shared))?;

@@ -1,18 +1,20 @@
 //! An array whose pieces are on the devices of a mesh.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedline_core::mesh::{Device, Sharding};
+use feedline_core::mesh::{Device, Sharding, Slice};
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
 
-use crate::form::{self, Form, Upload};
-use crate::{Buffer, Client, Runtime};
+use crate::dtype::Element;
+use crate::form::{self, Form, UploadPlan};
+use crate::{Buffer, Client, Piece, Runtime};
 
 /// An array that is sharded over a mesh. Each host has the buffers of its own devices.
+#[derive(derive_more::Debug)]
+#[debug("GlobalArray({form})")]
 pub struct GlobalArray<R: Runtime = Client> {
     pub(crate) form: Arc<Form>,
     /// One for each of [`Form::local`].
@@ -23,9 +25,42 @@ pub struct GlobalArray<R: Runtime = Client> {
 impl<R: Runtime> GlobalArray<R> {
     /// Places an array of which every host has the whole, such as a model's weights.
     pub fn new(runtime: &R, array: Array, sharding: &Sharding) -> Result<Self> {
-        let element = form::element_of(array.dtype())?;
+        let element = Element::from_host(array.dtype())?;
         let form = Form::new(element, array.shape().to_vec(), sharding.clone(), runtime.host())?;
-        Upload::whole(form).run(runtime, &Arc::new(array), |array| Ok(array))
+        Self::upload_whole(runtime, form, array)
+    }
+
+    /// For a host that has the whole of the global array.
+    pub(crate) fn upload_whole(runtime: &R, form: Arc<Form>, array: Array) -> Result<Self> {
+        let plan = UploadPlan::new(Arc::clone(&form), &form.shape, &form.local);
+        Self::upload(runtime, &plan, &Arc::new(array), |array| Ok(array))
+    }
+
+    /// Transfers the array that `part` finds in `owner` to the devices.
+    pub(crate) fn upload<O: Send + Sync + 'static>(
+        runtime: &R,
+        plan: &UploadPlan,
+        owner: &Arc<O>,
+        part: impl FnOnce(&O) -> Result<&Array>,
+    ) -> Result<Self> {
+        let array = part(owner)?;
+        if !plan.fits(array) {
+            let (dtype, shape) = (array.dtype(), array.shape());
+            return Err(Error::new(format!("{dtype} {shape:?} is given for {}", plan.form)));
+        }
+        let owner = Arc::clone(owner) as Arc<dyn Send + Sync>;
+        let put = |((device, _), span): (&(Device, Slice), &Range<usize>)| {
+            runtime.put(&Piece {
+                device: *device,
+                element: plan.form.element,
+                shape: &plan.form.shard_shape,
+                strides: plan.strides.as_deref(),
+                bytes: &array.bytes()[span.clone()],
+                owner: &owner,
+            })
+        };
+        let buffers = plan.form.local.iter().zip(&plan.spans).map(put).collect::<Result<_>>()?;
+        Ok(Self { form: Arc::clone(&plan.form), buffers, runtime: runtime.clone() })
     }
 
     /// The type of its values on the host, where `bf16` and the 8-bit floats are their bits.
@@ -86,13 +121,9 @@ impl GlobalArray {
     }
 }
 
-impl<R: Runtime> fmt::Debug for GlobalArray<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "GlobalArray({})", self.form)
-    }
-}
-
 /// One device's piece of a [`GlobalArray`].
+#[derive(derive_more::Debug)]
+#[debug("Shard({:?} on device {})", self.slice(), self.device().id)]
 pub struct Shard<'a, R: Runtime = Client> {
     array: &'a GlobalArray<R>,
     place: usize,
@@ -119,11 +150,5 @@ impl<'a, R: Runtime> Shard<'a, R> {
         let mut piece = Array::zeros(self.array.dtype(), &self.array.form.shard_shape);
         self.array.runtime.get(self.buffer(), &mut piece)?;
         Ok(piece)
-    }
-}
-
-impl<R: Runtime> fmt::Debug for Shard<'_, R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Shard({:?} on device {})", self.slice(), self.device().id)
     }
 }

@@ -1,5 +1,6 @@
 //! XLA's types of values.
 
+use feedline_core::{Error, Result};
 use feedline_loader::DType;
 
 /// A type by its name in StableHLO and its number in PJRT, and the type that holds it on the host.
@@ -34,8 +35,9 @@ pub(crate) const ELEMENTS: [Element; 15] = [
 ];
 
 impl Element {
-    pub(crate) fn from_host(dtype: DType) -> Option<Self> {
-        ELEMENTS.into_iter().find(|element| element.host == dtype)
+    pub(crate) fn from_host(dtype: DType) -> Result<Self> {
+        let found = ELEMENTS.into_iter().find(|element| element.host == dtype);
+        found.ok_or_else(|| Error::new(format!("XLA has no type for {dtype}")))
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Self> {

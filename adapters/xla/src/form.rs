@@ -9,7 +9,6 @@ use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
 
 use crate::dtype::Element;
-use crate::{GlobalArray, Piece, Runtime};
 
 /// Everything about a global array but its values.
 #[derive(Debug)]
@@ -57,10 +56,6 @@ impl fmt::Display for Form {
     }
 }
 
-pub(crate) fn element_of(dtype: DType) -> Result<Element> {
-    Element::from_host(dtype).ok_or_else(|| Error::new(format!("XLA has no type for {dtype}")))
-}
-
 /// The bytes from one value to the next in each dimension of a row-major array.
 pub(crate) fn strides(dtype: DType, shape: &[usize]) -> Vec<usize> {
     (1..=shape.len()).map(|next| dtype.size() * shape[next..].iter().product::<usize>()).collect()
@@ -95,15 +90,15 @@ pub(crate) fn runs(
 
 /// How a host's array of one type and shape is cut for its devices. It is worked out once.
 #[derive(Clone, Debug)]
-pub(crate) struct Upload {
-    form: Arc<Form>,
+pub(crate) struct UploadPlan {
+    pub(crate) form: Arc<Form>,
     host_shape: Vec<usize>,
-    strides: Option<Vec<usize>>,
-    /// For each of the host's devices, from its first byte to its last.
-    spans: Vec<Range<usize>>,
+    pub(crate) strides: Option<Vec<usize>>,
+    /// For each of the host's devices, the range of the host's bytes that encloses its piece.
+    pub(crate) spans: Vec<Range<usize>>,
 }
 
-impl Upload {
+impl UploadPlan {
     /// `slices` are of the host's array, one for each of [`Form::local`]. The form's pieces have
     /// their shape, or that with a dimension of 1 before it.
     pub(crate) fn new(form: Arc<Form>, host_shape: &[usize], slices: &[(Device, Slice)]) -> Self {
@@ -125,39 +120,7 @@ impl Upload {
         Self { host_shape: host_shape.to_vec(), strides: scattered.then_some(strides), spans, form }
     }
 
-    /// For a host that has the whole of the global array.
-    pub(crate) fn whole(form: Arc<Form>) -> Self {
-        Self::new(Arc::clone(&form), &form.shape, &form.local)
-    }
-
     pub(crate) fn fits(&self, array: &Array) -> bool {
         (array.dtype(), array.shape()) == (self.form.element.host, &self.host_shape[..])
-    }
-
-    /// Puts on the devices the array that `part` finds in `owner`.
-    pub(crate) fn run<R: Runtime, O: Send + Sync + 'static>(
-        &self,
-        runtime: &R,
-        owner: &Arc<O>,
-        part: impl FnOnce(&O) -> Result<&Array>,
-    ) -> Result<GlobalArray<R>> {
-        let array = part(owner)?;
-        if !self.fits(array) {
-            let (dtype, shape) = (array.dtype(), array.shape());
-            return Err(Error::new(format!("{dtype} {shape:?} is given for {}", self.form)));
-        }
-        let owner = Arc::clone(owner) as Arc<dyn Send + Sync>;
-        let put = |((device, _), span): (&(Device, Slice), &Range<usize>)| {
-            runtime.put(&Piece {
-                device: *device,
-                element: self.form.element,
-                shape: &self.form.shard_shape,
-                strides: self.strides.as_deref(),
-                bytes: &array.bytes()[span.clone()],
-                owner: &owner,
-            })
-        };
-        let buffers = self.form.local.iter().zip(&self.spans).map(put).collect::<Result<_>>()?;
-        Ok(GlobalArray { form: Arc::clone(&self.form), buffers, runtime: runtime.clone() })
     }
 }

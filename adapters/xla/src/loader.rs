@@ -1,57 +1,56 @@
 //! A loader whose batches are transferred ahead of the loop.
 
-use std::fmt;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::iter;
+use std::sync::mpsc::sync_channel;
 use std::thread::{self, JoinHandle};
 
 use feedline_core::{Error, Result, State};
-use feedline_loader::{Arrays, Description, Loader, Probe};
+use feedline_loader::{Arrays, Batches, Description, Probe};
 
 use crate::{Client, GlobalBatch, Placement, Runtime};
 
 /// A batch, and the loader's state right after it.
 type Placed<R> = Result<(GlobalBatch<R>, State)>;
 
-enum Feed<R: Runtime> {
-    Direct(Box<dyn Iterator<Item = Placed<R>> + Send>),
-    Ahead(Receiver<Placed<R>>, JoinHandle<()>),
-    Ended,
-}
-
 /// An iterator of batches as global arrays, in order. It ends after an error.
 ///
 /// [`Placement::start_global`] makes one. Dropping it waits for the batch that is being made.
+#[derive(derive_more::Debug)]
+#[debug("GlobalLoader {{ step: {}, .. }}", state.step())]
 pub struct GlobalLoader<R: Runtime = Client> {
-    feed: Feed<R>,
+    placed: Box<dyn Iterator<Item = Placed<R>> + Send>,
+    /// The thread that transfers batches ahead of the loop, if there is one.
+    thread: Option<JoinHandle<()>>,
+    ended: bool,
     state: State,
     description: Description,
     probe: Probe,
 }
 
-impl<R: Runtime> GlobalLoader<R> {
-    pub(crate) fn start(
-        mut loader: Loader<Arrays>,
-        mut placement: Placement<R>,
-        ahead: usize,
-    ) -> Result<Self> {
+impl<R: Runtime> Placement<R> {
+    /// Starts a loader of this host's rows. Loading and the first transfers begin at once, in the
+    /// background, so they overlap with compiling the program.
+    pub fn start_global(&self, batches: &Batches<Arrays>) -> Result<GlobalLoader<R>> {
+        let mut loader = batches.start(self.world(batches.batch())?)?;
+        let mut placement = self.clone();
         let (state, description, probe) = (loader.state(), loader.describe(), loader.probe());
-        let placed = std::iter::from_fn(move || {
+        let mut placed: Box<dyn Iterator<Item = _> + Send> = Box::new(iter::from_fn(move || {
             let batch = loader.next()?.and_then(|batch| placement.place(batch));
             Some(batch.map(|batch| (batch, loader.state())))
-        });
+        }));
+        let mut thread = None;
         // The thread holds one more batch than the channel, while it waits to send it.
-        let feed = match ahead.checked_sub(1).map(sync_channel) {
-            None => Feed::Direct(Box::new(placed)),
-            Some((sender, receiver)) => {
-                let send =
-                    move || _ = { placed }.try_for_each(|one| sender.send(one).map_err(drop));
-                let thread = thread::Builder::new().name("feedline-transfer".into()).spawn(send);
-                Feed::Ahead(receiver, thread.map_err(Error::other)?)
-            }
-        };
-        Ok(Self { feed, state, description, probe })
+        if let Some((sender, receiver)) = self.prefetch.checked_sub(1).map(sync_channel) {
+            let mut ahead = std::mem::replace(&mut placed, Box::new(receiver.into_iter()));
+            let send = move || _ = ahead.try_for_each(|one| sender.send(one).map_err(drop));
+            let builder = thread::Builder::new().name("feedline-transfer".into());
+            thread = Some(builder.spawn(send).map_err(Error::other)?);
+        }
+        Ok(GlobalLoader { placed, thread, ended: false, state, description, probe })
     }
+}
 
+impl<R: Runtime> GlobalLoader<R> {
     /// The step of the next batch, which is also the number of finished steps.
     pub fn step(&self) -> u64 {
         self.state.step()
@@ -73,11 +72,10 @@ impl<R: Runtime> GlobalLoader<R> {
     }
 
     fn end(&mut self) -> Result<()> {
-        let Feed::Ahead(receiver, thread) = std::mem::replace(&mut self.feed, Feed::Ended) else {
-            return Ok(());
-        };
-        drop(receiver);
-        thread.join().map_err(|_| Error::new("the thread that transfers batches panicked"))
+        // Dropping the channel's receiver ends the thread.
+        (self.placed, self.ended) = (Box::new(iter::empty()), true);
+        let joined = self.thread.take().map_or(Ok(()), JoinHandle::join);
+        joined.map_err(|_| Error::new("the thread that transfers batches panicked"))
     }
 }
 
@@ -85,11 +83,10 @@ impl<R: Runtime> Iterator for GlobalLoader<R> {
     type Item = Result<GlobalBatch<R>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let placed = match &mut self.feed {
-            Feed::Direct(placed) => placed.next(),
-            Feed::Ahead(receiver, _) => receiver.recv().ok(),
-            Feed::Ended => return None,
-        };
+        if self.ended {
+            return None;
+        }
+        let placed = self.placed.next();
         if let Some(Ok((batch, state))) = placed {
             self.state = state;
             return Some(Ok(batch));
@@ -107,11 +104,5 @@ impl<R: Runtime> Iterator for GlobalLoader<R> {
 impl<R: Runtime> Drop for GlobalLoader<R> {
     fn drop(&mut self) {
         _ = self.end();
-    }
-}
-
-impl<R: Runtime> fmt::Debug for GlobalLoader<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GlobalLoader").field("step", &self.step()).finish_non_exhaustive()
     }
 }

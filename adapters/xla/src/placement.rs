@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use feedline_core::mesh::{Mesh, PartitionSpec, Sharding};
 use feedline_core::{Error, Result};
-use feedline_loader::{Array, Arrays, Batch, Batches, Column, World};
+use feedline_loader::{Array, Arrays, Batch, Column, World};
 
-use crate::form::{self, Form, Upload};
-use crate::{Client, GlobalArray, GlobalLoader, Runtime};
+use crate::dtype::Element;
+use crate::form::{Form, UploadPlan};
+use crate::{Client, GlobalArray, Runtime};
 
 #[derive(Clone, Debug, Default)]
 struct Field {
@@ -24,17 +25,18 @@ struct Field {
 ///
 /// By default each dense field is split by its rows, and replicated along the mesh's other axes.
 /// Text and ragged fields stay on the host.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
+#[debug("Placement({rows})")]
 pub struct Placement<R: Runtime = Client> {
     runtime: R,
-    /// Of a list of the batch's rows.
+    /// How the batch's rows are split over the mesh.
     rows: Sharding,
     fields: BTreeMap<String, Field>,
     device_axis: bool,
-    prefetch: usize,
+    pub(crate) prefetch: usize,
     /// For each field, the plan for the type and shape that it last had.
-    uploads: BTreeMap<String, Upload>,
+    uploads: BTreeMap<String, UploadPlan>,
 }
 
 impl<R: Runtime> Placement<R> {
@@ -45,8 +47,14 @@ impl<R: Runtime> Placement<R> {
         axes: impl IntoIterator<Item: Into<String>>,
     ) -> Result<Self> {
         let rows = Sharding::new(mesh, PartitionSpec::new().split(axes))?;
-        let (runtime, (fields, uploads)) = (runtime.clone(), Default::default());
-        Ok(Self { runtime, rows, fields, device_axis: false, prefetch: 2, uploads })
+        Ok(Self {
+            runtime: runtime.clone(),
+            rows,
+            fields: BTreeMap::new(),
+            device_axis: false,
+            prefetch: 2,
+            uploads: BTreeMap::new(),
+        })
     }
 
     fn set(mut self, name: impl Into<String>, change: impl FnOnce(&mut Field)) -> Self {
@@ -89,17 +97,10 @@ impl<R: Runtime> Placement<R> {
         Ok(World::new(hosts.partition_point(|&other| other < host), hosts.len()).with_rows(rows))
     }
 
-    /// Starts a loader of this host's rows. Loading and the first transfers begin at once, in the
-    /// background, so they overlap with compiling the program.
-    pub fn start_global(&self, batches: &Batches<Arrays>) -> Result<GlobalLoader<R>> {
-        let loader = batches.start(self.world(batches.batch())?)?;
-        GlobalLoader::start(loader, self.clone(), self.prefetch)
-    }
-
     /// Starts the transfer of one batch, from a loader that was given [`Placement::world`].
     pub fn place(&mut self, batch: impl Into<Arc<Batch<Arrays>>>) -> Result<GlobalBatch<R>> {
         let (_span, batch) = (tracing::info_span!("transfer").entered(), batch.into());
-        // `_mask` comes and goes with the kind of run.
+        // `_mask` exists only in some kinds of run, so naming it is never an error.
         let mut named = self.fields.keys().filter(|name| *name != "_mask");
         if let Some(name) = named.find(|name| batch.get(name).is_none()) {
             batch.array(name)?;
@@ -112,7 +113,8 @@ impl<R: Runtime> Placement<R> {
             if !self.uploads.get(name).is_some_and(|upload| upload.fits(array)) {
                 self.uploads.insert(name.into(), self.plan(name, array, batch.rows())?);
             }
-            self.uploads[name].run(&self.runtime, &batch, |batch| batch.array(name)).map(Some)
+            let plan = &self.uploads[name];
+            GlobalArray::upload(&self.runtime, plan, &batch, |batch| batch.array(name)).map(Some)
         };
         let in_field = |(name, column)| {
             let place_of =
@@ -127,7 +129,7 @@ impl<R: Runtime> Placement<R> {
         self.rows.host_ranges(self.runtime.host(), 0, batch)
     }
 
-    fn plan(&self, name: &str, array: &Array, own_rows: usize) -> Result<Upload> {
+    fn plan(&self, name: &str, array: &Array, own_rows: usize) -> Result<UploadPlan> {
         let Field { rows: along, spec, .. } = self.fields.get(name).cloned().unwrap_or_default();
         if array.shape().get(along) != Some(&own_rows) {
             return Err(Error::new(format!(
@@ -165,14 +167,8 @@ impl<R: Runtime> Placement<R> {
             shape[along] /= devices;
             shape.insert(0, devices);
         }
-        let form = Form::new(form::element_of(array.dtype())?, shape, sharding, host)?;
-        Ok(Upload::new(form, array.shape(), &slices))
-    }
-}
-
-impl<R: Runtime> fmt::Debug for Placement<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Placement({})", self.rows)
+        let form = Form::new(Element::from_host(array.dtype())?, shape, sharding, host)?;
+        Ok(UploadPlan::new(form, array.shape(), &slices))
     }
 }
 

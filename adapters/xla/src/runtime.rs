@@ -1,6 +1,5 @@
 //! What placement needs of a way to reach XLA.
 
-use std::fmt;
 use std::sync::Arc;
 
 use feedline_core::mesh::Device;
@@ -35,6 +34,8 @@ pub(crate) fn no_such_device(device: Device) -> Error {
 }
 
 /// The part of an array on the host that goes to one device.
+#[derive(derive_more::Debug)]
+#[debug("Piece({} {shape:?} for device {})", element.host, device.id)]
 pub struct Piece<'a> {
     pub(crate) device: Device,
     pub(crate) element: Element,
@@ -75,11 +76,5 @@ impl Piece<'_> {
     /// While a clone of this lives, the bytes are neither changed nor freed.
     pub fn owner(&self) -> &Arc<dyn Send + Sync> {
         self.owner
-    }
-}
-
-impl fmt::Debug for Piece<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Piece({} {:?} for device {})", self.dtype(), self.shape, self.device.id)
     }
 }

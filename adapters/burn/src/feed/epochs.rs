@@ -9,36 +9,37 @@ use feedline_loader::{Description, World};
 /// A feed's steps, cut into epochs. They count on from one pass of an evaluation to the next.
 #[derive(Clone, Debug)]
 pub(crate) struct Epochs {
-    run: Arc<Description>,
+    description: Arc<Description>,
     /// The positions of the global stream in one epoch, which is never less than a batch.
     positions: u128,
     samples: u128,
 }
 
 impl Epochs {
-    pub(crate) fn new(run: Arc<Description>, steps: Option<u64>) -> Result<Self> {
-        let batch = run.layout.batch() as u128;
-        let samples = run.sources.iter().map(|one| u128::from(one.info.samples())).sum::<u128>();
-        let positions = match run.end.filter(|_| run.eval).or(steps) {
+    pub(crate) fn new(description: Arc<Description>, steps: Option<u64>) -> Result<Self> {
+        let batch = description.layout.batch() as u128;
+        let samples =
+            description.sources.iter().map(|one| u128::from(one.info.samples())).sum::<u128>();
+        let positions = match description.end.filter(|_| description.eval).or(steps) {
             Some(0) => return Err(Error::new("an epoch must have at least one step")),
             Some(steps) => u128::from(steps) * batch,
             None => samples.max(batch),
         };
-        Ok(Self { run, positions, samples })
+        Ok(Self { description, positions, samples })
     }
 
     fn batch(&self) -> u128 {
-        self.run.layout.batch() as u128
+        self.description.layout.batch() as u128
     }
 
     /// This process's share of the rows of a batch.
     pub(crate) fn rows(&self) -> usize {
-        self.run.rows.iter().map(Range::len).sum()
+        self.description.rows.iter().map(Range::len).sum()
     }
 
     /// Whether each epoch is the same finite pass.
     pub(crate) fn are_passes(&self) -> bool {
-        self.run.eval
+        self.description.eval
     }
 
     /// Whether some batches hold samples of two epochs.
@@ -48,7 +49,7 @@ impl Epochs {
 
     /// The step before which the pipeline ends, if it does.
     pub(crate) fn end(&self) -> Option<u64> {
-        self.run.end.filter(|_| !self.are_passes())
+        self.description.end.filter(|_| !self.are_passes())
     }
 
     /// The steps that `epochs` epochs take, if the pipeline lasts. A batch belongs to the epoch of
@@ -78,14 +79,14 @@ impl Epochs {
     /// This process's rows in an epoch's first `steps` steps, without a pass's padding.
     pub(crate) fn items(&self, steps: u64) -> usize {
         let mut positions = u128::from(steps) * self.batch();
-        if let Some(rows) = self.run.eval_rows {
+        if let Some(rows) = self.description.eval_rows {
             positions = positions.min(rows.into());
         }
         let (full, rest) = (positions / self.batch(), (positions % self.batch()) as usize);
         let items = |rows: &Range<usize>| {
             full * rows.len() as u128 + rows.end.min(rest).saturating_sub(rows.start) as u128
         };
-        self.run.rows.iter().map(items).sum::<u128>().try_into().unwrap_or(usize::MAX)
+        self.description.rows.iter().map(items).sum::<u128>().try_into().unwrap_or(usize::MAX)
     }
 
     /// This process's rows in the first epoch.
@@ -95,7 +96,7 @@ impl Epochs {
 
     /// The world that takes the same share of each batch's rows as `items` is of an epoch's.
     pub(crate) fn share(&self, items: Range<usize>) -> Result<World> {
-        let rows: Vec<usize> = self.run.rows.iter().cloned().flatten().collect();
+        let rows: Vec<usize> = self.description.rows.iter().cloned().flatten().collect();
         let all = self.num_items().max(1) as u128;
         let row = |item: usize| ((item as u128 * rows.len() as u128 + all / 2) / all) as usize;
         let share = rows.get(row(items.start)..row(items.end)).unwrap_or_default();
@@ -104,6 +105,6 @@ impl Epochs {
             return Err(Error::new(problem)
                 .cure("the batch size is that of all devices together; make it their multiple"));
         }
-        Ok(self.run.world.clone().with_rows(share.iter().map(|&row| row..row + 1)))
+        Ok(self.description.world.clone().with_rows(share.iter().map(|&row| row..row + 1)))
     }
 }

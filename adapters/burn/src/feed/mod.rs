@@ -1,30 +1,30 @@
 //! A pipeline as burn's `DataLoader`.
 
+mod cursor;
 mod epochs;
-mod recipe;
+mod loader;
 mod steps;
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use burn::data::dataloader::{DataLoader, DataLoaderIterator};
 use burn::tensor::Device;
 use feedline_core::{Error, Fingerprint, Result, State};
-use feedline_loader::{Description, World};
+use feedline_loader::{Batches, Description, World};
 use feedline_monitor::{Input, Usage};
 use parking_lot::Mutex;
 
+use self::cursor::FeedCursor;
 pub(crate) use self::epochs::Epochs;
-use self::recipe::SharedRecipe;
-pub(crate) use self::recipe::{Delivery, Recipe, Run, Start, state_at};
+use self::loader::{AnyBatches, StartLoader};
+pub(crate) use self::loader::{DeviceLoader, Start, StepOutput};
 pub use self::steps::Steps;
-use self::steps::{Cursor, Epoch};
 
-/// A feedline pipeline as burn's [`DataLoader`], with batches of type `O`.
+/// A feedline pipeline as burn's [`DataLoader`](burn::data::dataloader::DataLoader), with
+/// batches of type `O`.
 ///
-/// A feed keeps its place, and shares it with its `to_device` copies. Each [`Feed::iter`] gives the
-/// rest of an epoch, and [`Feed::steps`] goes on through the epochs.
+/// A feed keeps its position, and shares it with its `to_device` copies. Each [`Feed::iter`] gives
+/// the rest of an epoch, and [`Feed::steps`] goes on through the epochs.
 ///
 /// - A **training** pipeline is one stream of full batches, the same as without burn. An epoch ends
 ///   with the batch that completes a pass over the data.
@@ -33,14 +33,17 @@ use self::steps::{Cursor, Epoch};
 ///
 /// burn shares a loader out to several devices with `slice`. A feed's slice is that share of the
 /// rows of every batch, so all devices take the same steps and together see the same global batch.
+#[derive(derive_more::Debug)]
+#[debug("Feed {{ step: {}, .. }}", cursor.lock().step)]
 pub struct Feed<O> {
-    recipe: SharedRecipe<O>,
+    batches: Arc<dyn AnyBatches>,
+    start_loader: Arc<StartLoader<O>>,
     /// Building and slicing cannot fail, so an error waits here for the first batch.
-    run: Result<Arc<Description>, String>,
+    description: Result<Arc<Description>, String>,
     sliced: bool,
     device: Option<Device>,
     steps_per_epoch: Option<u64>,
-    cursor: Arc<Mutex<Cursor<O>>>,
+    cursor: Arc<Mutex<FeedCursor<O>>>,
     /// The step of the snapshot that was last restored, and those of all taken since.
     pub(crate) lineage: Arc<Mutex<Option<Vec<u64>>>>,
 }
@@ -76,10 +79,18 @@ impl From<State> for Position {
 }
 
 impl<O: Send + 'static> Feed<O> {
-    pub(crate) fn new(recipe: impl Recipe<O> + 'static) -> Self {
+    /// `batches` only describe the run. `start_loader` must run the same pipeline.
+    pub(crate) fn new<B: Default + Send + 'static>(
+        batches: Batches<B>,
+        start_loader: impl Fn(Start, World, &Device) -> Result<Box<dyn DeviceLoader<O>>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
         Self {
-            run: describe(&recipe, Ok(World::single())),
-            recipe: Arc::new(recipe),
+            description: describe(&batches, Ok(World::single())),
+            batches: Arc::new(batches),
+            start_loader: Arc::new(start_loader),
             sliced: false,
             device: None,
             steps_per_epoch: None,
@@ -97,8 +108,8 @@ impl<O: Send + 'static> Feed<O> {
     /// Takes this rank's rows of each batch, in place of all.
     #[must_use]
     pub fn world(self, world: World) -> Self {
-        self.cursor.lock().stop();
-        Self { run: describe(&*self.recipe, Ok(world)), ..self }
+        self.cursor.lock().idle = None;
+        Self { description: describe(&*self.batches, Ok(world)), ..self }
     }
 
     /// The length of a training epoch, for a pipeline that mixes, filters or packs. By default an
@@ -108,19 +119,8 @@ impl<O: Send + 'static> Feed<O> {
         Self { steps_per_epoch: Some(steps), ..self }
     }
 
-    /// The rest of the epoch, as [`DataLoader::iter`]. It ends after an error, and passes over a
-    /// batch in which no sample is left.
-    pub fn iter(&self) -> Box<dyn DataLoaderIterator<O> + '_> {
-        Box::new(Epoch(Steps::new(self, true)))
-    }
-
-    /// The batches until the pipeline ends or is stopped, or those of one pass of an evaluation.
-    pub fn steps(&self) -> Steps<'_, O> {
-        Steps::new(self, false)
-    }
-
-    /// The rows that the first epoch delivers, as [`DataLoader::num_items`]. It counts those of
-    /// filtered samples, but not an evaluation's padding.
+    /// The rows that the first epoch delivers, as burn's `DataLoader::num_items`. It counts those
+    /// of filtered samples, but not an evaluation's padding.
     pub fn num_items(&self) -> usize {
         self.epochs().map_or(0, |epochs| epochs.num_items())
     }
@@ -133,22 +133,28 @@ impl<O: Send + 'static> Feed<O> {
     /// A seed that follows from the pipeline's seed, [`Feed::step`] and this rank's first row. Give
     /// it to `Device::seed` before each step, and dropout is the same after a resume.
     pub fn step_seed(&self) -> Result<u64> {
-        let run = self.run()?;
-        let row = run.rows.first().map_or(0, |rows| rows.start as u64);
-        Ok(Fingerprint::new().bytes(b"device").word(run.seed).word(self.step()).word(row).finish())
+        let description = self.description()?;
+        let row = description.rows.first().map_or(0, |rows| rows.start as u64);
+        Ok(Fingerprint::new()
+            .bytes(b"device")
+            .word(description.seed)
+            .word(self.step())
+            .word(row)
+            .finish())
     }
 
-    /// Where the feed is, to be stored with the model. It stays good after an error.
+    /// Where the feed is, to be stored with the model. It stays valid after an error.
     pub fn position(&self) -> Result<Position> {
-        let Cursor { step, state, .. } = self.cursor.lock().fork();
-        let fresh = || self.recipe.state(self.epochs()?.loader_step(step), self.checked_world()?);
+        let FeedCursor { step, state, .. } = self.cursor.lock().fork();
+        let fresh =
+            || self.batches.state_at(self.epochs()?.loader_step(step), self.checked_world()?);
         Ok(Position { step, state: state.map_or_else(fresh, Ok)? })
     }
 
     /// Goes on from `position`. One from another seed, batch size or data is refused.
     pub fn resume(&self, position: impl Into<Position>) -> Result<()> {
         let Position { step, state } = position.into();
-        self.recipe.describe(Start::State(state.clone()), self.checked_world()?)?;
+        self.batches.describe_from(Start::State(state.clone()), self.checked_world()?)?;
         // The state at the end of a pass is not the start of the next.
         let state = (self.epochs()?.loader_step(step) == state.step()).then_some(state);
         self.cursor.lock().seek(step, state);
@@ -171,25 +177,25 @@ impl<O: Send + 'static> Feed<O> {
         move || -> Usage { cursor.lock().usage() }
     }
 
-    fn run(&self) -> Result<&Arc<Description>> {
-        self.run.as_ref().map_err(Error::new)
+    fn description(&self) -> Result<&Arc<Description>> {
+        self.description.as_ref().map_err(Error::new)
     }
 
     pub(crate) fn checked_world(&self) -> Result<World> {
-        Ok(self.run()?.world.clone())
+        Ok(self.description()?.world.clone())
     }
 
     /// Whether other devices or ranks take the other rows, and so must take the same steps.
     fn is_shared(&self) -> bool {
-        self.sliced || self.run().is_ok_and(|run| run.world.ranks() > 1)
+        self.sliced || self.description().is_ok_and(|description| description.world.ranks() > 1)
     }
 
     pub(crate) fn epochs(&self) -> Result<Epochs> {
-        Epochs::new(Arc::clone(self.run()?), self.steps_per_epoch)
+        Epochs::new(Arc::clone(self.description()?), self.steps_per_epoch)
     }
 
-    /// A feed for each device, with an equal share of each batch's rows. One device takes this
-    /// feed's own place, and for several [`Feed::follow`] keeps it up.
+    /// A feed for each device, with an equal share of each batch's rows. A single device shares
+    /// this feed's cursor. With several, [`Feed::follow`] updates it.
     pub(crate) fn shares(&self, devices: &[Device]) -> Vec<Self> {
         let item = |share: usize| self.num_items() * share / devices.len();
         let share = |(at, device)| match devices {
@@ -199,7 +205,7 @@ impl<O: Send + 'static> Feed<O> {
         devices.iter().enumerate().map(share).collect()
     }
 
-    /// Moves to where its [`Feed::shares`] have got.
+    /// Moves to the position that its [`Feed::shares`] have reached.
     pub(crate) fn follow(&self, shares: &[Self]) -> Result<()> {
         if shares.len() == 1 {
             return Ok(());
@@ -212,18 +218,19 @@ impl<O: Send + 'static> Feed<O> {
     fn sliced(&self, items: Range<usize>) -> Self {
         let world = self.epochs().and_then(|epochs| epochs.share(items));
         Self {
-            run: describe(&*self.recipe, world),
+            description: describe(&*self.batches, world),
             sliced: true,
             cursor: Arc::new(Mutex::new(self.cursor.lock().fork())),
             ..self.copy()
         }
     }
 
-    /// Another handle on the same place.
+    /// Another handle that shares the cursor.
     pub(crate) fn copy(&self) -> Self {
         Self {
-            recipe: Arc::clone(&self.recipe),
-            run: self.run.clone(),
+            batches: Arc::clone(&self.batches),
+            start_loader: Arc::clone(&self.start_loader),
+            description: self.description.clone(),
             device: self.device.clone(),
             cursor: Arc::clone(&self.cursor),
             lineage: Arc::clone(&self.lineage),
@@ -232,39 +239,7 @@ impl<O: Send + 'static> Feed<O> {
     }
 }
 
-fn describe<O>(recipe: &dyn Recipe<O>, world: Result<World>) -> Result<Arc<Description>, String> {
-    let run = world.and_then(|world| recipe.describe(Start::Step(0), world));
-    run.map(Arc::new).map_err(|error| error.to_string())
-}
-
-impl<O: Send + 'static> DataLoader<O> for Feed<O> {
-    fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<O> + 'a> {
-        self.iter()
-    }
-
-    fn num_items(&self) -> usize {
-        self.num_items()
-    }
-
-    fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<O>> {
-        // burn takes a loader off the autodiff device only to validate or test with it.
-        let validates = !device.is_autodiff() && !self.sliced;
-        if validates && self.epochs().is_ok_and(|all| !all.are_passes() && all.straddle()) {
-            feedline_loader::warn(
-                "a training loader is used without autodiff, and its epochs count some samples \
-                 twice; to validate, build it without `shuffle`, or with `eval`",
-            );
-        }
-        Arc::new(self.copy().on(device))
-    }
-
-    fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<O>> {
-        Arc::new(self.sliced(start..end))
-    }
-}
-
-impl<O> fmt::Debug for Feed<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Feed").field("step", &self.cursor.lock().step).finish_non_exhaustive()
-    }
+fn describe(batches: &dyn AnyBatches, world: Result<World>) -> Result<Arc<Description>, String> {
+    let description = world.and_then(|world| batches.describe_from(Start::Step(0), world));
+    description.map(Arc::new).map_err(|error| error.to_string())
 }

@@ -1,74 +1,59 @@
-//! A feed's place, and the iterators that move it.
+//! The iterators that advance a feed, and the feed as burn's `DataLoader`.
 
-use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use burn::data::dataloader::{DataLoaderIterator, Progress};
+use burn::data::dataloader::{DataLoader, DataLoaderIterator, Progress};
 use burn::data::dataset::DatasetError;
 use burn::tensor::Device;
 use feedline_core::{Error, Result, State};
-use feedline_monitor::{Input, Usage};
 
-use super::{Delivery, Epochs, Feed, Run, Start};
+use super::cursor::Running;
+use super::{Epochs, Feed, Start, StepOutput};
 
-type Running<O> = (Device, Box<dyn Run<O>>);
+impl<O: Send + 'static> Feed<O> {
+    /// The rest of the epoch, as [`DataLoader::iter`]. It ends after an error, and passes over a
+    /// batch in which no sample is left.
+    pub fn iter(&self) -> Box<dyn DataLoaderIterator<O> + '_> {
+        Box::new(EpochIter(Steps::new(self, true)))
+    }
 
-/// A feed's place. An iterator borrows the running loader, and writes back each step.
-pub(super) struct Cursor<O> {
-    pub(super) step: u64,
-    pub(super) state: Option<State>,
-    /// A loader at `step`, which goes on prefetching between epochs.
-    idle: Option<Running<O>>,
-    /// Whether `step` was sought, so that a pass goes on from there and not from its start.
-    sought: bool,
-    /// The latest loader's stages, and how long the loop has waited for it.
-    input: Option<Box<dyn Input>>,
-    waited: Duration,
-}
-
-impl<O> Default for Cursor<O> {
-    fn default() -> Self {
-        let waited = Duration::ZERO;
-        Self { step: 0, state: None, idle: None, sought: false, input: None, waited }
+    /// The batches until the pipeline ends or is stopped, or those of one pass of an evaluation.
+    pub fn steps(&self) -> Steps<'_, O> {
+        Steps::new(self, false)
     }
 }
 
-impl<O: Send + 'static> Cursor<O> {
-    pub(super) fn seek(&mut self, step: u64, state: Option<State>) {
-        *self = Self { step, state, sought: true, ..Self::default() };
+impl<O: Send + 'static> DataLoader<O> for Feed<O> {
+    fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<O> + 'a> {
+        self.iter()
     }
 
-    pub(super) fn stop(&mut self) {
-        self.idle = None;
+    fn num_items(&self) -> usize {
+        self.num_items()
     }
 
-    /// The same place, for other rows.
-    pub(super) fn fork(&self) -> Self {
-        Self { step: self.step, state: self.state.clone(), sought: self.sought, ..Self::default() }
-    }
-
-    pub(super) fn usage(&self) -> Usage {
-        self.input.as_ref().map(|input| input.usage().waited(self.waited)).unwrap_or_default()
-    }
-
-    /// The idle loader if it is on the feed's device, and otherwise a new one.
-    fn take_run(&mut self, feed: &Feed<O>, epochs: &Epochs) -> Result<Running<O>> {
-        let device = feed.device.clone().unwrap_or_default();
-        // Devices compare equal with and without autodiff.
-        let same = |on: &Device| *on == device && on.is_autodiff() == device.is_autodiff();
-        if let Some(running) = self.idle.take().filter(|(on, _)| same(on)) {
-            return Ok(running);
+    fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<O>> {
+        // burn takes a loader off the autodiff device only to validate or test with it.
+        let validates = !device.is_autodiff() && !self.sliced;
+        if validates && self.epochs().is_ok_and(|all| !all.are_passes() && all.straddle()) {
+            feedline_loader::warn(
+                "a training loader is used without autodiff, and its epochs count some samples \
+                 twice; to validate, build it without `shuffle`, or with `eval`",
+            );
         }
-        let step = Start::Step(epochs.loader_step(self.step));
-        let start = self.state.clone().map_or(step, Start::State);
-        let run = feed.recipe.start(start, feed.checked_world()?, &device)?;
-        (self.input, self.waited) = (Some(run.input()), Duration::ZERO);
-        Ok((device, run))
+        Arc::new(self.copy().on(device))
+    }
+
+    fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<O>> {
+        Arc::new(self.sliced(start..end))
     }
 }
 
 /// The batches of [`Feed::steps`]. It ends after an error.
+#[derive(derive_more::Debug)]
+#[debug("Steps {{ feed: {feed:?}, .. }}")]
 pub struct Steps<'a, O> {
     feed: &'a Feed<O>,
     /// Nothing once it has failed, or if the pipeline has ended.
@@ -87,7 +72,7 @@ struct Open<O> {
 }
 
 impl<'a, O: Send + 'static> Steps<'a, O> {
-    pub(super) fn new(feed: &'a Feed<O>, for_burn: bool) -> Self {
+    fn new(feed: &'a Feed<O>, for_burn: bool) -> Self {
         match Self::open(feed, for_burn) {
             Ok(open) => Self { feed, open: Some(open), failure: None, for_burn },
             Err(error) => Self { feed, open: None, failure: Some(error), for_burn },
@@ -109,31 +94,43 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
             return Err(Error::new(problem)
                 .cure("leave out its `steps` or `epochs`, and let the training loop end it"));
         }
-        let running = cursor.take_run(feed, &epochs)?;
+        let device = feed.device.clone().unwrap_or_default();
+        // Devices compare equal with and without autodiff.
+        let same = |on: &Device| *on == device && on.is_autodiff() == device.is_autodiff();
+        let running = match cursor.idle.take().filter(|(on, _)| same(on)) {
+            Some(idle) => idle,
+            None => {
+                let step = Start::Step(epochs.loader_step(cursor.step));
+                let start = cursor.state.clone().map_or(step, Start::State);
+                let loader = (feed.start_loader)(start, feed.checked_world()?, &device)?;
+                (cursor.input, cursor.waited) = (Some(loader.input()), Duration::ZERO);
+                (device, loader)
+            }
+        };
         Ok(Open { epochs, first, steps: cursor.step..end, running })
     }
 
     /// One step, or nothing at the end.
-    fn deliver(&mut self) -> Result<Option<Delivery<O>>> {
+    fn deliver(&mut self) -> Result<Option<StepOutput<O>>> {
         self.failure.take().map_or(Ok(()), Err)?;
-        let Some(Open { epochs, steps, running: (_, run), .. }) = &mut self.open else {
+        let Some(Open { epochs, steps, running: (_, loader), .. }) = &mut self.open else {
             return Ok(None);
         };
         if steps.is_empty() {
-            // A loader tells only after its last step that it has kept nothing.
+            // A loader reports that it filtered out every sample only after its last step.
             let ended = epochs.are_passes() || epochs.end() == Some(steps.end);
-            return if ended { run.next().transpose() } else { Ok(None) };
+            return if ended { loader.next().transpose() } else { Ok(None) };
         }
         let started = Instant::now();
-        let Some(delivery) = run.next().transpose()? else {
-            self.feed.cursor.lock().state = run.state().map(State::stopped);
+        let Some(delivery) = loader.next().transpose()? else {
+            self.feed.cursor.lock().state = loader.state().map(State::stopped);
             // burn would take the stop for the end of an epoch, and go on.
             let error = Error::new(format!("the loader was stopped before step {}", steps.start))
                 .cure("give the `Stop` to `Resumable::stop_on`, and not to the pipeline");
             return if self.for_burn { Err(error) } else { Ok(None) };
         };
         steps.start += 1;
-        let state = (!(epochs.are_passes() && steps.is_empty())).then(|| run.state()).flatten();
+        let state = (!(epochs.are_passes() && steps.is_empty())).then(|| loader.state()).flatten();
         let mut cursor = self.feed.cursor.lock();
         (cursor.step, cursor.state, cursor.idle) = (steps.start, state, None);
         cursor.waited += started.elapsed();
@@ -141,7 +138,7 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
     }
 
     fn next_item(&mut self) -> Result<Option<O>> {
-        while let Some(Delivery { item, samples }) = self.deliver()? {
+        while let Some(StepOutput { item, samples }) = self.deliver()? {
             match item {
                 Some(item) if samples > 0 || !self.for_burn || self.feed.is_shared() => {
                     return Ok(Some(item));
@@ -178,16 +175,10 @@ impl<O> Drop for Steps<'_, O> {
     }
 }
 
-impl<O> fmt::Debug for Steps<'_, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Steps").field("feed", self.feed).finish_non_exhaustive()
-    }
-}
-
 /// One epoch, in burn's terms.
-pub(super) struct Epoch<'a, O>(pub(super) Steps<'a, O>);
+struct EpochIter<'a, O>(Steps<'a, O>);
 
-impl<O: Send + 'static> Iterator for Epoch<'_, O> {
+impl<O: Send + 'static> Iterator for EpochIter<'_, O> {
     type Item = Result<O, DatasetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -195,7 +186,7 @@ impl<O: Send + 'static> Iterator for Epoch<'_, O> {
     }
 }
 
-impl<O: Send + 'static> DataLoaderIterator<O> for Epoch<'_, O> {
+impl<O: Send + 'static> DataLoaderIterator<O> for EpochIter<'_, O> {
     fn progress(&self) -> Progress {
         let (done, all) =
             self.0.open.as_ref().map_or((0, 0), |Open { epochs, first, steps, .. }| {

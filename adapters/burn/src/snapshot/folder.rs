@@ -1,7 +1,7 @@
 //! A folder of snapshots.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use feedline_core::{Error, Result, State};
@@ -100,7 +100,9 @@ impl Snapshots {
     pub fn latest(&self) -> Result<Option<Snapshot>> {
         let mut damage = None;
         for step in self.steps()?.into_iter().rev() {
-            damage.take().into_iter().for_each(warn);
+            if let Some(error) = damage.take() {
+                warn(error);
+            }
             match self.read(step)? {
                 Ok(snapshot) => return Ok(Some(snapshot)),
                 Err(error) => damage = Some(error),
@@ -116,18 +118,19 @@ impl Snapshots {
 
     /// The steps that have a file, in ascending order.
     pub fn steps(&self) -> Result<Vec<u64>> {
-        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name());
-        let names: Vec<_> = match fs::read_dir(file::local(&self.folder)?)
-            .and_then(|all| all.map(name).collect())
-        {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            names => names.map_err(|error| Error::at(self.folder.display(), error))?,
-        };
+        let entries: Vec<_> =
+            match fs::read_dir(file::local(&self.folder)?).and_then(Iterator::collect) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+                entries => entries.map_err(|error| Error::at(self.folder.display(), error))?,
+            };
         let step = |name: &str| {
             let step = name.strip_prefix("step-")?.strip_suffix(".snapshot")?.parse().ok()?;
             self.path(step).ends_with(name).then_some(step)
         };
-        let mut steps: Vec<u64> = names.iter().filter_map(|name| step(name.to_str()?)).collect();
+        let mut steps: Vec<u64> = entries
+            .iter()
+            .filter_map(|entry: &fs::DirEntry| step(entry.file_name().to_str()?))
+            .collect();
         steps.sort_unstable();
         Ok(steps)
     }

@@ -20,7 +20,8 @@ impl Snapshot {
         write(out, self.step(), [&state, &monitor, model, optimizer, scheduler, extra])
     }
 
-    /// The reason if the bytes are damaged, and an error if they are sound but cannot be read.
+    /// The inner error says how the bytes are damaged. The outer one is for intact bytes that this
+    /// version cannot read.
     pub(super) fn read(bytes: &[u8]) -> Result<Result<Self, &'static str>> {
         let body = match unseal(bytes) {
             Ok(body) => body,

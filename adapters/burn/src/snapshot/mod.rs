@@ -4,8 +4,6 @@ mod folder;
 mod format;
 mod kind;
 
-use std::fmt;
-
 use burn::lr_scheduler::LrSchedulerRecord;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
 use burn::module::Module;
@@ -23,7 +21,8 @@ use crate::{Feed, Position};
 /// All that a run needs to go on from a step, on the host. [`Snapshots`] keeps it in one file.
 ///
 /// It can be sent to another thread, to be saved while training goes on.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Snapshot {{ step: {}, .. }}", position.step)]
 pub struct Snapshot {
     position: Position,
     model: Bytes,
@@ -143,7 +142,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Does all that can fail, the feed's seek last. `trial` gives the records of the scheduler,
+    /// Runs every check, and only then moves the feed. `trial` gives the records of the scheduler,
     /// and of a copy of the optimizer that has taken one step.
     fn resume<O: Send + 'static>(
         &self,
@@ -182,10 +181,4 @@ pub(crate) fn settle<M: Module>(model: &M) -> M {
 
 fn part(name: &str) -> impl Fn(burn::store::RecordError) -> Error {
     move |error| Error::at(name, error)
-}
-
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("step", &self.step()).finish_non_exhaustive()
-    }
 }

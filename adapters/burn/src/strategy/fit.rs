@@ -14,14 +14,14 @@ use burn::train::{
 };
 use feedline_core::Error;
 use feedline_loader::Stop;
-use feedline_monitor::{Builder, Monitor, Periodic};
+use feedline_monitor::{Monitor, Periodic};
 
 use super::{Action, Resumable, gradients, records};
 use crate::{Feed, Snapshot, Snapshots, barrier};
 
 type Result<T = ()> = std::result::Result<T, TrainingError>;
 
-/// burn has no kind of error for the rest of a program.
+/// burn's errors have no general variant, so any other failure is reported as the data set's.
 pub(super) fn failure(error: Error) -> TrainingError {
     DatasetError::new(error).into()
 }
@@ -82,7 +82,9 @@ pub(super) fn run<M: LearnerModel>(
     if let Some(snapshot) = resume {
         let records = |learner: &Learner<M>| records::of(learner, &parts.event_store);
         snapshot.restore_learner(learner, &feed, records).map_err(checkpoint_failure)?;
-        monitor = snapshot.monitor().into_iter().fold(monitor, Builder::resume);
+        if let Some(state) = snapshot.monitor() {
+            monitor = monitor.resume(state);
+        }
     } else {
         feed.resume_after(starting_epoch - 1);
     }
@@ -105,8 +107,8 @@ pub(super) fn run<M: LearnerModel>(
     let (feed, devices, shares, saved) = (&*feed, &devices[..], &shares[..], feed.step());
     let mut fit =
         Fit { parts, learner, feed, devices, shares, stop, monitor, actions, save, saved };
-    // A snapshot at an epoch's last step may be from before its validation, and burn picks no best
-    // epoch past one that it lacks.
+    // A snapshot at an epoch's last step may predate its validation. Validate again, because burn
+    // stops looking for the best epoch at the first one that has no metrics.
     let go_on = match saved.checked_sub(1).filter(|&last| epochs.around(last).end == saved) {
         Some(last) if resumed => fit.end_epoch(&valid, epochs.of(last) as usize + 1)?,
         _ => true,
@@ -194,7 +196,7 @@ impl<M: LearnerModel> Fit<'_, M> {
                 let item = TrainingItem::new(output, progress.clone(), Some(iteration), Some(rate));
                 self.parts.event_processor.process_train(LearnerEvent::ProcessedItem(item))?;
             }
-            // A batch with no sample was passed over, but a schedule must hear of every step.
+            // A batch with no sample was skipped, but a schedule must be told of every step.
             for step in std::mem::replace(&mut stepped, step) + 1..=step {
                 due |= self.after(step).map_err(failure)?;
             }

@@ -2,19 +2,14 @@
 
 mod fit;
 mod gradients;
+mod learner;
 mod records;
 
-use std::cell::Cell;
-use std::fmt;
 use std::sync::Arc;
 
 use burn::tensor::Device;
-use burn::train::{
-    Learner, LearnerModel, LearningResult, SupervisedLearningStrategy,
-    SupervisedTrainingEventProcessor, TrainLoader, TrainStep, TrainingComponents, TrainingStrategy,
-    ValidLoader,
-};
-use feedline_core::{Error, Result};
+use burn::train::{Learner, LearnerModel, TrainStep};
+use feedline_core::Result;
 use feedline_loader::Stop;
 use feedline_monitor::{Builder, Monitor, Schedule};
 
@@ -27,7 +22,9 @@ type Action<M> = Box<dyn FnMut(u64, &Learner<M>, &Monitor) -> Result<()>>;
 ///
 /// It seeds the device before each step with [`Feed::step_seed`], so a resumed run on the CPU gives
 /// the same numbers bit for bit, dropout included. Its errors are the `error` of burn's result.
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("Resumable {{ resume: {resume:?}, .. }}")]
 pub struct Resumable<M: LearnerModel> {
     feed: Arc<Feed<<M as TrainStep>::Input>>,
     devices: Vec<Device>,
@@ -42,9 +39,15 @@ impl<M: LearnerModel> Resumable<M> {
     /// A strategy for a training whose loader is `feed`. With no snapshot to resume, it moves the
     /// feed to the start of burn's first epoch.
     pub fn new(feed: &Arc<Feed<<M as TrainStep>::Input>>) -> Self {
-        let (feed, monitor) = (Arc::clone(feed), Monitor::builder().terminal(None));
-        let (devices, save, resume, stop, actions) = Default::default();
-        Self { feed, devices, save, resume, stop, monitor, actions }
+        Self {
+            feed: Arc::clone(feed),
+            devices: Vec::new(),
+            save: None,
+            resume: None,
+            stop: Stop::default(),
+            monitor: Monitor::builder().terminal(None),
+            actions: Vec::new(),
+        }
     }
 
     /// Shares each batch's rows out to these devices, in place of training on the model's own. The
@@ -85,74 +88,5 @@ impl<M: LearnerModel> Resumable<M> {
     ) -> Self {
         self.actions.push(Box::new(action));
         self
-    }
-}
-
-impl<M: LearnerModel> From<Resumable<M>> for TrainingStrategy<M> {
-    fn from(settings: Resumable<M>) -> Self {
-        let resumed = settings.resume.as_ref().zip(settings.feed.epochs().ok());
-        let finished =
-            resumed.map(|(snapshot, epochs)| epochs.of(snapshot.step().max(1) - 1) as usize);
-        Self::Custom(Arc::new(Announced { finished, once: Once(Cell::new(Some(settings))) }))
-    }
-}
-
-impl<M: LearnerModel> fmt::Debug for Resumable<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resumable").field("resume", &self.resume).finish_non_exhaustive()
-    }
-}
-
-/// burn calls a strategy by reference, but this one uses up its settings.
-struct Once<M: LearnerModel>(Cell<Option<Resumable<M>>>);
-
-impl<M: LearnerModel> SupervisedLearningStrategy<M> for Once<M> {
-    fn fit(
-        &self,
-        mut parts: TrainingComponents<M>,
-        mut learner: Learner<M>,
-        train: TrainLoader<M>,
-        valid: ValidLoader<M>,
-        starting_epoch: usize,
-    ) -> (M, SupervisedTrainingEventProcessor<M>) {
-        let result = match self.0.take() {
-            None => Err(fit::failure(Error::new("a `Resumable` serves one training only"))),
-            Some(settings) if !std::ptr::addr_eq(&*settings.feed, &*train) => Err(fit::failure(
-                Error::new("the training and its `Resumable` were given different loaders"),
-            )),
-            Some(settings) => fit::run(settings, &mut parts, &mut learner, &valid, starting_epoch),
-        };
-        parts.interrupter.fail_on_error(result);
-        (learner.model(), parts.event_processor)
-    }
-}
-
-/// Tells burn's renderer and loggers how many epochs a snapshot has behind it.
-struct Announced<M: LearnerModel> {
-    finished: Option<usize>,
-    once: Once<M>,
-}
-
-impl<M: LearnerModel> SupervisedLearningStrategy<M> for Announced<M> {
-    fn train(
-        &self,
-        learner: Learner<M>,
-        train: TrainLoader<M>,
-        valid: ValidLoader<M>,
-        mut parts: TrainingComponents<M>,
-    ) -> LearningResult<M> {
-        parts.checkpoint = self.finished.or(parts.checkpoint);
-        self.once.train(learner, train, valid, parts)
-    }
-
-    fn fit(
-        &self,
-        parts: TrainingComponents<M>,
-        learner: Learner<M>,
-        train: TrainLoader<M>,
-        valid: ValidLoader<M>,
-        starting_epoch: usize,
-    ) -> (M, SupervisedTrainingEventProcessor<M>) {
-        self.once.fit(parts, learner, train, valid, starting_epoch)
     }
 }

@@ -1,4 +1,4 @@
-//! A learner's records. It shows its optimizer and scheduler only to a checkpointer.
+//! A learner's records. burn exposes its optimizer and scheduler only to a checkpointer.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 
@@ -11,7 +11,7 @@ use feedline_core::{Error, Result};
 
 use crate::snapshot::{Records, settle};
 
-/// A checkpointer that hands over what it is given.
+/// A checkpointer that sends each record to a channel.
 struct Relay<R>(Sender<R>);
 
 impl<R: Checkpoint> Checkpointer<R> for Relay<R> {

@@ -111,9 +111,10 @@ fn an_interrupted_run_resumes_with_the_same_losses_bit_for_bit() {
         let snapshots = Snapshots::new(folder.path().join("snapshots"));
         let run = |name: &str, stop: u64, resume: bool| {
             let (result, steps) =
-                launch(&folder.path().join(name), &Device::flex(), |training, feed| {
-                    let training =
-                        accumulation.into_iter().fold(training, Training::grads_accumulation);
+                launch(&folder.path().join(name), &Device::flex(), |mut training, feed| {
+                    if let Some(steps) = accumulation {
+                        training = training.grads_accumulation(steps);
+                    }
                     interrupted(training, Resumable::new(feed), stop, resume.then_some(&snapshots))
                 });
             assert!(result.error.is_none(), "{:?}", result.error);

@@ -3,7 +3,6 @@
 mod request;
 mod runner;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -60,7 +59,9 @@ enum Starter {
 /// A trace holds every thread's `tracing` spans and events. A span is called by its field `name`, if
 /// it has one, and an event's field `counter.x` is drawn as the graph `x`. Unless
 /// [`trace_layer`](crate::trace_layer) has been called, the monitor installs the global subscriber.
+#[derive(derive_more::Debug)]
 #[must_use]
+#[debug("Profiles {{ folder: {folder:?}, .. }}")]
 pub struct Profiles {
     folder: PathBuf,
     starter: Starter,
@@ -117,11 +118,5 @@ impl Profiles {
     pub fn poll_every(mut self, period: Duration) -> Self {
         self.poll_every = period;
         self
-    }
-}
-
-impl fmt::Debug for Profiles {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Profiles").field("folder", &self.folder).finish_non_exhaustive()
     }
 }

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::clock::unix_time;
-use feedline_storage::file::create_folder;
 
 const FILE: &str = "request";
 const VERSION: u64 = 1;
@@ -60,7 +59,7 @@ impl Request {
 
     /// Puts the request in the job's folder of profiles.
     pub fn send(&self, folder: impl AsRef<Path>) -> Result<()> {
-        create_folder(folder.as_ref())?;
+        file::create_folder(folder.as_ref())?;
         let seconds = self.duration.as_secs_f64();
         let fields = json!({"version": VERSION, "seconds": seconds, "ranks": self.ranks});
         file::write(&folder.as_ref().join(FILE), |out| writeln!(out, "{fields}"))
@@ -112,7 +111,7 @@ impl Inbox {
         let file = File::open(&self.path).ok()?;
         let metadata = file.metadata().ok()?;
         let changed = metadata.modified().ok()?;
-        // A shell's `>` empties the file before it writes, so an empty one must stay so for a while.
+        // A shell's `>` empties the file before it writes, so an empty one needs a second poll.
         if metadata.len() == 0 && self.empty.replace(changed) != Some(changed) {
             return None;
         }

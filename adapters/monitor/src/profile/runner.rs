@@ -8,13 +8,13 @@ use feedline_core::periodic::{
     AllHostsTrigger, MonitorState, ProfileAction, ProfilePlan, ProfileTrigger, Time,
 };
 use feedline_core::{Error, Result};
+use feedline_storage::file::create_folder;
 
 use super::request::{Inbox, Request};
 use super::{Capture, Profiler, Profiles, Starter};
 use crate::callback::Job;
 use crate::trace::{ChromeTrace, MERGED, trace_of};
 use crate::{RunInfo, Writers, merge_traces};
-use feedline_storage::file::create_folder;
 
 enum Trigger {
     Own(ProfileTrigger),
@@ -25,7 +25,7 @@ enum Trigger {
 struct Running {
     capture: Capture,
     step: u64,
-    /// When a requested profile ends. One of the plan's ends when its trigger says so.
+    /// When a requested profile ends. A planned profile is ended by its trigger instead.
     until: Option<Duration>,
     ranks: Vec<usize>,
     /// For each profiler, whether it started.
@@ -43,11 +43,11 @@ pub(crate) struct Runner {
     inbox: Inbox,
     poll_every: Duration,
     /// When to look for a request next, or to end a requested profile.
-    wake: Duration,
+    next_poll: Duration,
     running: Option<Running>,
     merge: Option<Job<()>>,
     /// The plan's first step, until a profile is tried.
-    awaited: Option<u64>,
+    first_planned: Option<u64>,
 }
 
 impl Runner {
@@ -68,9 +68,13 @@ impl Runner {
         };
         profilers.insert(0, Box::new(ChromeTrace::new()));
         Ok(Self {
-            awaited: if let Trigger::Own(own) = &trigger { Some(own.first_step()) } else { None },
+            first_planned: if let Trigger::Own(own) = &trigger {
+                Some(own.first_step())
+            } else {
+                None
+            },
             inbox: Inbox::new(&folder),
-            wake: Duration::ZERO,
+            next_poll: Duration::ZERO,
             running: None,
             merge: None,
             folder,
@@ -84,9 +88,23 @@ impl Runner {
         })
     }
 
-    /// Starts a profile that is planned for the step at which this process begins.
-    pub(crate) fn begin(&mut self, step: u64, now: impl Time) -> Result<()> {
-        if self.awaited == Some(step) { self.step(step, now) } else { Ok(()) }
+    /// Restores a saved state, or else starts a profile planned for this process's first step.
+    pub(crate) fn begin(
+        &mut self,
+        state: Option<&MonitorState>,
+        step: u64,
+        now: impl Time,
+    ) -> Result<()> {
+        let Some(state) = state else {
+            return if self.first_planned == Some(step) { self.step(step, now) } else { Ok(()) };
+        };
+        self.first_planned = None;
+        match &mut self.trigger {
+            Trigger::Own(trigger) => trigger.restore(state),
+            Trigger::AllHosts(trigger) => trigger.restore(state),
+            Trigger::None => {}
+        }
+        Ok(())
     }
 
     #[inline]
@@ -99,12 +117,12 @@ impl Runner {
             }
             Trigger::AllHosts(trigger) => {
                 if let Some(duration) = trigger.step(step, now)? {
-                    self.ask_all(duration, step, now.exact())?;
+                    self.request_from_all(duration, step, now.exact())?;
                 }
             }
             Trigger::None => {}
         }
-        if now.is_past(self.wake) { self.attend(step, now.exact()) } else { Ok(()) }
+        if now.is_past(self.next_poll) { self.serve_requests(step, now.exact()) } else { Ok(()) }
     }
 
     fn act(&mut self, action: ProfileAction, step: u64) -> Result<()> {
@@ -121,20 +139,20 @@ impl Runner {
         }
     }
 
-    fn ask_all(&mut self, duration: Duration, step: u64, now: Duration) -> Result<()> {
+    fn request_from_all(&mut self, duration: Duration, step: u64, now: Duration) -> Result<()> {
         match Request::new().duration(duration).send(&self.folder) {
-            Ok(()) => self.attend(step, now),
+            Ok(()) => self.serve_requests(step, now),
             Err(error) => self.warn_of_start(step, error),
         }
     }
 
     /// Ends a requested profile whose time is up, or looks for a new request.
-    fn attend(&mut self, step: u64, now: Duration) -> Result<()> {
-        self.wake = now.saturating_add(self.poll_every);
+    fn serve_requests(&mut self, step: u64, now: Duration) -> Result<()> {
+        self.next_poll = now.saturating_add(self.poll_every);
         match self.running.as_ref().map(|running| running.until) {
             Some(Some(until)) if now >= until => return self.stop(),
             Some(until) => {
-                self.wake = until.unwrap_or(self.wake);
+                self.next_poll = until.unwrap_or(self.next_poll);
                 return Ok(());
             }
             None => {}
@@ -152,7 +170,7 @@ impl Runner {
             return Ok(());
         }
         let until = now.saturating_add(request.duration);
-        self.wake = self.wake.min(until);
+        self.next_poll = self.next_poll.min(until);
         self.start(&name, step, Some(until), ranks)
     }
 
@@ -163,7 +181,7 @@ impl Runner {
         until: Option<Duration>,
         ranks: Vec<usize>,
     ) -> Result<()> {
-        self.awaited = None;
+        self.first_planned = None;
         let capture = Capture::new(self.folder.join(name), self.run.rank);
         if let Err(error) = create_folder(capture.folder()) {
             return self.warn_of_start(step, error);
@@ -218,8 +236,9 @@ impl Runner {
     }
 
     pub(crate) fn warn_if_missed(&mut self, step: u64) -> Result<()> {
-        let Some(awaited) = self.awaited.take() else { return Ok(()) };
-        let text = format!("no profile was taken: step {awaited} was not among this run's steps");
+        let Some(first_planned) = self.first_planned.take() else { return Ok(()) };
+        let text =
+            format!("no profile was taken: step {first_planned} was not among this run's steps");
         self.writers.warn(step, text)
     }
 
@@ -227,15 +246,6 @@ impl Runner {
         match &self.trigger {
             Trigger::Own(trigger) => trigger.save(state),
             Trigger::AllHosts(trigger) => trigger.save(state),
-            Trigger::None => {}
-        }
-    }
-
-    pub(crate) fn restore(&mut self, state: &MonitorState) {
-        self.awaited = None;
-        match &mut self.trigger {
-            Trigger::Own(trigger) => trigger.restore(state),
-            Trigger::AllHosts(trigger) => trigger.restore(state),
             Trigger::None => {}
         }
     }

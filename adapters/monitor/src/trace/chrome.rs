@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::layer::{Label, MAX_ENTRIES, Timeline, What};
+use super::layer::{Entry, EntryKind, Label, MAX_ENTRIES, Recording};
 
 pub(crate) const MERGED: &str = "merged.json";
 
@@ -20,7 +20,7 @@ pub(crate) fn trace_of(folder: &Path, rank: usize) -> PathBuf {
     folder.join(format!("rank-{rank}.json"))
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 struct Event<'a> {
     ph: &'a str,
     name: &'a str,
@@ -36,13 +36,18 @@ struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// A span or an event, called by its field `title` if it has one.
-    fn of(ph: &'a str, label: &'a Label, title: &str) -> Self {
+    /// A span or an event at this place and time, called by its field `title` if it has one.
+    fn labelled(self, ph: &'a str, label: &'a Label, title: &str) -> Self {
         let (fields, metadata) = (&label.fields, label.metadata);
         let title = fields.get(title).and_then(Value::as_str);
         let args = (fields.len() > usize::from(title.is_some())).then_some(fields);
         let name = title.unwrap_or(metadata.name());
-        Self { ph, name, cat: metadata.target(), args, ..Self::default() }
+        Self { ph, name, cat: metadata.target(), args, ..self }
+    }
+
+    /// The span that this event began, ended at `end`.
+    fn until(self, end: u64) -> Self {
+        Self { dur: Some(end.saturating_sub(self.ts)), ..self }
     }
 }
 
@@ -77,71 +82,53 @@ fn write_events(path: &Path, fill: impl FnOnce(&mut Events<'_>) -> io::Result<()
     })
 }
 
-/// Writes one rank's trace. Its times are since 1970, which lines up the ranks in a merged one.
-pub(super) fn write(path: &Path, pid: usize, timeline: &Timeline) -> Result<()> {
-    let micros =
-        |time: Instant| (timeline.started_unix + (time - timeline.started)).as_micros() as u64;
-    let span = |label, tid, ts: u64, end: u64| Event {
-        pid,
-        tid,
-        ts,
-        dur: Some(end.saturating_sub(ts)),
-        ..Event::of("X", label, "name")
-    };
+/// Ends a recording and writes it as one rank's trace. Unix times line the ranks up when merged.
+pub(super) fn write(path: &Path, pid: usize, recording: &Recording) -> Result<()> {
+    let (entries, stopped) = (recording.stop(), Instant::now());
+    let at = |tid, ts| Event { pid, tid, ts, ..Event::default() };
+    let title = |name, tid| Event { ph: "M", name, ..at(tid, 0) };
     write_events(path, |out| {
-        let title = |name, tid| Event { ph: "M", name, pid, tid, ..Event::default() };
         out.push_with(title("process_name", 0), "name", format!("rank {pid}"))?;
         let mut tids = HashMap::new();
         let mut open = Vec::new();
-        for entry in &timeline.entries {
-            let (ts, next) = (micros(entry.time), tids.len() + 1);
-            let tid = *tids.entry(entry.thread.id()).or_insert(next);
+        for Entry { time, thread, kind } in &entries {
+            let (ts, next) = (recording.micros(*time), tids.len() + 1);
+            let tid = *tids.entry(thread.id()).or_insert(next);
             if tid == next {
-                out.push_with(
-                    title("thread_name", tid),
-                    "name",
-                    entry.thread.name().unwrap_or("thread"),
-                )?;
+                let name = thread.name().unwrap_or("thread");
+                out.push_with(title("thread_name", tid), "name", name)?;
             }
-            match &entry.what {
-                What::Enter(id, label) => open.push((id, tid, ts, label)),
-                What::Exit(id) => {
-                    if let Some(place) = open.iter().rposition(|span| (span.0, span.1) == (id, tid))
-                    {
-                        let (_, _, entered, label) = open.remove(place);
-                        out.push(&span(label, tid, entered, ts))?;
+            match kind {
+                EntryKind::Enter(id, label) => {
+                    open.push((id, at(tid, ts).labelled("X", label, "name")))
+                }
+                EntryKind::Exit(id) => {
+                    let entered = open.iter().rposition(|span| (span.0, span.1.tid) == (id, tid));
+                    if let Some(place) = entered {
+                        out.push(&open.remove(place).1.until(ts))?;
                     }
                 }
-                What::Event(label) => write_event(out, label, (pid, tid, ts))?,
+                EntryKind::Event(label) => write_event(out, label, at(tid, ts))?,
             }
         }
-        let full_at = timeline.entries.get(MAX_ENTRIES - 1).map(|entry| entry.time);
-        let end = micros(full_at.unwrap_or(timeline.stopped));
+        let full_at = entries.get(MAX_ENTRIES - 1).map(|entry| entry.time);
+        let end = recording.micros(full_at.unwrap_or(stopped));
         if full_at.is_some() {
-            let name = "the trace is full, and ends here";
-            out.push(&Event { ph: "i", name, pid, tid: 1, ts: end, ..Event::default() })?;
+            out.push(&Event { ph: "i", name: "the trace is full, and ends here", ..at(1, end) })?;
         }
-        open.iter().try_for_each(|&(_, tid, ts, label)| out.push(&span(label, tid, ts, end)))
+        open.iter().try_for_each(|(_, span)| out.push(&span.until(end)))
     })
 }
 
-fn write_event(
-    out: &mut Events<'_>,
-    label: &Label,
-    (pid, tid, ts): (usize, usize, u64),
-) -> io::Result<()> {
+fn write_event(out: &mut Events<'_>, label: &Label, at: Event<'_>) -> io::Result<()> {
     let mut counters = (label.fields.iter())
         .filter_map(|(field, value)| Some((field.strip_prefix("counter.")?, value)))
         .peekable();
     if counters.peek().is_none() {
-        return out.push(&Event { pid, tid, ts, ..Event::of("i", label, "message") });
+        return out.push(&at.labelled("i", label, "message"));
     }
     counters.try_for_each(|(name, value)| {
-        out.push_with(
-            Event { ph: "C", name, pid, tid, ts, ..Event::default() },
-            "value",
-            value.clone(),
-        )
+        out.push_with(Event { ph: "C", name, ..at }, "value", value.clone())
     })
 }
 
@@ -153,7 +140,7 @@ struct Trace<'a> {
 
 /// Joins the ranks' traces in one profile's folder into `merged.json` there, and returns its path.
 ///
-/// The last rank to write its trace does this unasked. Call it when a rank never did.
+/// The last rank to write its trace does this automatically. Call it if a rank never wrote one.
 pub fn merge_traces(folder: impl AsRef<Path>) -> Result<PathBuf> {
     let folder = folder.as_ref();
     let mut ranks: Vec<usize> = Vec::new();

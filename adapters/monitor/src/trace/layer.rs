@@ -37,7 +37,7 @@ pub(super) struct Label {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum What {
+pub(super) enum EntryKind {
     Enter(Id, Arc<Label>),
     Exit(Id),
     Event(Arc<Label>),
@@ -47,7 +47,7 @@ pub(super) enum What {
 pub(super) struct Entry {
     pub(super) time: Instant,
     pub(super) thread: Thread,
-    pub(super) what: What,
+    pub(super) kind: EntryKind,
 }
 
 fn with_recordings<T>(change: impl FnOnce(&mut BTreeMap<u64, Vec<Entry>>) -> T) -> T {
@@ -57,8 +57,8 @@ fn with_recordings<T>(change: impl FnOnce(&mut BTreeMap<u64, Vec<Entry>>) -> T) 
     result
 }
 
-fn record(what: What) {
-    let entry = Entry { time: Instant::now(), thread: thread::current(), what };
+fn record(kind: EntryKind) {
+    let entry = Entry { time: Instant::now(), thread: thread::current(), kind };
     with_recordings(|recordings| {
         for entries in recordings.values_mut().filter(|entries| entries.len() < MAX_ENTRIES) {
             entries.push(entry.clone());
@@ -72,14 +72,6 @@ pub(super) struct Recording {
     id: u64,
     started: Instant,
     started_unix: Duration,
-}
-
-/// A finished recording.
-pub(super) struct Timeline {
-    pub(super) entries: Vec<Entry>,
-    pub(super) started: Instant,
-    pub(super) started_unix: Duration,
-    pub(super) stopped: Instant,
 }
 
 impl Recording {
@@ -96,17 +88,22 @@ impl Recording {
         Ok(Self { id, started, started_unix })
     }
 
-    pub(super) fn stop(self) -> Timeline {
-        let entries = with_recordings(|recordings| recordings.remove(&self.id)).unwrap_or_default();
-        let Self { started, started_unix, .. } = self;
-        Timeline { entries, started, started_unix, stopped: Instant::now() }
+    /// Ends the recording, and gives its entries.
+    pub(super) fn stop(&self) -> Vec<Entry> {
+        let entries = with_recordings(|recordings| recordings.remove(&self.id));
+        rebuild_interest_cache();
+        entries.unwrap_or_default()
+    }
+
+    /// An instant of the recording, in microseconds since 1970.
+    pub(super) fn micros(&self, time: Instant) -> u64 {
+        (self.started_unix + (time - self.started)).as_micros() as u64
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        with_recordings(|recordings| recordings.remove(&self.id));
-        rebuild_interest_cache();
+        self.stop();
     }
 }
 
@@ -159,18 +156,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         if let Some(label) = context.span(id).and_then(|span| span.extensions().get().cloned()) {
-            record(What::Enter(id.clone(), label));
+            record(EntryKind::Enter(id.clone(), label));
         }
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        record(What::Exit(id.clone()));
+        record(EntryKind::Exit(id.clone()));
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut label = Label { metadata: event.metadata(), fields: Map::new() };
         event.record(&mut label);
-        record(What::Event(Arc::new(label)));
+        record(EntryKind::Event(Arc::new(label)));
     }
 }
 

@@ -36,7 +36,7 @@ impl Profiler for ChromeTrace {
     fn stop(&mut self, capture: &Capture) -> Result<PathBuf> {
         let recording = self.recording.take().ok_or_else(|| Error::new("no trace is running"))?;
         let path = trace_of(capture.folder(), capture.rank());
-        chrome::write(&path, capture.rank(), &recording.stop())?;
+        chrome::write(&path, capture.rank(), &recording)?;
         Ok(path)
     }
 }

@@ -54,7 +54,7 @@ impl Writer for JsonLines {
     }
 }
 
-/// JSON has no NaN or infinity, and a loss that became one is worth knowing of: it is a string.
+/// JSON has no NaN or infinity, so these are written as strings rather than lost.
 fn object(values: &[(&str, f64)]) -> Value {
     let number =
         |value: f64| if value.is_finite() { json!(value) } else { json!(value.to_string()) };

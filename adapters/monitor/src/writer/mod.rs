@@ -4,7 +4,7 @@ mod json_lines;
 mod tensorboard;
 mod terminal;
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use feedline_core::Result;
@@ -76,7 +76,8 @@ impl<F: FnMut(u64, &Record<'_>) -> Result<()> + Send> Writer for F {
 /// All of a monitor's writers. A clone writes to the same places, from any thread.
 ///
 /// If one writer fails, the others still get the record, and the first error is returned.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Writers {{ .. }}")]
 pub struct Writers(Arc<Mutex<Vec<Box<dyn Writer>>>>);
 
 impl Writers {
@@ -94,12 +95,12 @@ impl Writers {
         self.write(step, Record::Note(text))
     }
 
-    /// Writes down where something that the run made can be found.
+    /// Writes the location of something that the run made.
     pub fn artifact(&self, step: u64, name: &str, location: impl Display) -> Result<()> {
         self.write(step, Record::Artifact { name, location: &location.to_string() })
     }
 
-    /// Writes of something that went wrong and does not stop the run.
+    /// Writes a warning: a failure that does not stop the run.
     pub fn warn(&self, step: u64, text: impl Display) -> Result<()> {
         self.write(step, Record::Warning(&text.to_string()))
     }
@@ -110,11 +111,5 @@ impl Writers {
             outcome = outcome.and(writer.write(step, &record));
         }
         outcome
-    }
-}
-
-impl fmt::Debug for Writers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Writers").finish_non_exhaustive()
     }
 }

@@ -34,7 +34,7 @@ impl TensorBoard {
         self.append(0, Event { file_version: Some("brain.Event:2".into()), ..Event::default() })?;
         let Some(finished) = run.first_step else { return Ok(()) };
         // This tells TensorBoard to forget what an earlier process wrote of the steps to be redone.
-        // It passes over the first that it meets, and the earlier process may have written none.
+        // It ignores the first such event, and the earlier process may have written none.
         (0..2).try_for_each(|_| {
             let session_log = Some(SessionLog { status: SESSION_START });
             self.append(finished.saturating_add(1), Event { session_log, ..Event::default() })

@@ -1,4 +1,4 @@
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use feedline_core::Result;
@@ -9,6 +9,8 @@ use super::{Record, RunInfo, Writer};
 /// Writes for people: a bar on a terminal, and plain lines in a job's log.
 ///
 /// Several ranks may share one terminal, so they write plain lines that begin with the rank.
+#[derive(derive_more::Debug)]
+#[debug("Terminal {{ .. }}")]
 pub struct Terminal {
     out: Box<dyn Write + Send>,
     may_draw: bool,
@@ -95,10 +97,4 @@ fn scalar(name: &str, value: f64) -> String {
         return format!("{name}={value}");
     }
     format!("{name}={:?}", format!("{value:.5e}").parse().unwrap_or(value))
-}
-
-impl fmt::Debug for Terminal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terminal").finish_non_exhaustive()
-    }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::ffi::{self, Call, Handle, Table};
 
 const MAJOR: i32 = 0;
-const OLDEST_MINOR: i32 = 61;
+const MIN_MINOR: i32 = 61;
 
 pub(super) const HOW_TO_GET_ONE: &str = "\
     set PJRT_PLUGIN to a plugin's shared library: xla_cpu_pjrt.so from `pip install xla-cpu-pjrt`, \
@@ -51,12 +51,12 @@ impl Api {
             return Err(Error::new("its GetPjrtApi returned nothing"));
         }
         let Table { major, minor, .. } = *self.table();
-        if major == MAJOR && minor >= OLDEST_MINOR {
+        if major == MAJOR && minor >= MIN_MINOR {
             return Ok(());
         }
         Err(Error::new(format!(
             "the plugin has version {major}.{minor} of the PJRT API, \
-             and feedline needs {MAJOR}.{OLDEST_MINOR} or a later {MAJOR}.x"
+             and feedline needs {MAJOR}.{MIN_MINOR} or a later {MAJOR}.x"
         ))
         .cure("install another release of the plugin"))
     }

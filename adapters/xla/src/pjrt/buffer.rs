@@ -1,4 +1,4 @@
-//! An array on one device.
+//! An array on one device, and its transfers to and from the host.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use feedline_loader::Array;
 use super::Client;
 use super::api::Event;
 use super::ffi::{self, Call, Handle};
-use crate::Piece;
 use crate::dtype::Element;
+use crate::{Device, Piece, Runtime};
 
 /// One device's piece of a [`GlobalArray`](crate::GlobalArray) of a [`Client`].
 #[derive(Debug)]
@@ -22,24 +22,27 @@ fn wide(numbers: &[usize]) -> Vec<i64> {
     numbers.iter().map(|&number| number as i64).collect()
 }
 
-impl Buffer {
-    /// # Safety
-    ///
-    /// `buffer` must be a live buffer of `client` that nothing else owns.
-    pub(super) unsafe fn new(client: &Client, buffer: Handle) -> Self {
-        Self { client: client.clone(), buffer }
+impl Runtime for Client {
+    type Buffer = Buffer;
+
+    fn devices(&self) -> Vec<Device> {
+        Self::devices(self)
     }
 
-    pub(super) fn upload(client: &Client, piece: &Piece<'_>) -> Result<Self> {
+    fn host(&self) -> usize {
+        Self::host(self)
+    }
+
+    fn put(&self, piece: &Piece<'_>) -> Result<Buffer> {
         let dims = wide(piece.shape());
-        let staged = client.0.staging.as_ref().map_or(Ok(None), |staging| staging.stage(piece))?;
+        let staged = self.0.staging.as_ref().map_or(Ok(None), |staging| staging.stage(piece))?;
         let (data, strides, owner): (_, _, Arc<dyn Send + Sync>) = match staged {
             Some(staged) => (staged.data(), None, staged),
             None => (piece.bytes().as_ptr(), piece.strides(), Arc::clone(piece.owner())),
         };
         let strides = strides.map_or_else(Vec::new, wide);
         let args = ffi::BufferFromHost {
-            client: client.0.client,
+            client: self.0.client,
             data,
             r#type: piece.element.pjrt,
             dims: dims.as_ptr(),
@@ -47,27 +50,27 @@ impl Buffer {
             byte_strides: if strides.is_empty() { std::ptr::null() } else { strides.as_ptr() },
             num_byte_strides: strides.len(),
             host_buffer_semantics: ffi::IMMUTABLE_ZERO_COPY,
-            device: client.local(piece.device())?,
+            device: self.local(piece.device())?,
             ..Default::default()
         };
         // SAFETY: the bytes cover the shape and the strides. Nothing can change or free them while
         // their owner is shared, and a share is held until the plugin is done with them.
         let (buffer, done) = unsafe {
-            let made = client.0.api.call(args)?;
-            (Self::new(client, made.buffer), Event::new(client.0.api, made.done_with_host_buffer))
+            let made = self.0.api.call(args)?;
+            (Buffer::new(self, made.buffer), Event::new(self.0.api, made.done_with_host_buffer))
         };
         done.hold(owner)?;
         Ok(buffer)
     }
 
-    pub(super) fn download(&self, array: &mut Array) -> Result<()> {
-        let (pjrt, shape) = self.form()?;
+    fn get(&self, buffer: &Buffer, array: &mut Array) -> Result<()> {
+        let (pjrt, shape) = buffer.form()?;
         let dtype = Element::from_pjrt(pjrt).map(|element| element.host);
         if (dtype, &shape[..]) != (Some(array.dtype()), array.shape()) {
             return Err(Error::new(format!("a buffer of shape {shape:?} is not an {array:?}")));
         }
         if array.bytes().is_empty() {
-            return self.wait();
+            return buffer.wait();
         }
         // Without a layout the bytes would come in the device's, which need not be row-major.
         let order: Vec<i64> = (0..shape.len() as i64).rev().collect();
@@ -76,14 +79,24 @@ impl Buffer {
         let layout = ffi::MemoryLayout { tiled, ..Default::default() };
         let bytes = array.bytes_mut();
         let args = ffi::BufferToHost {
-            src: self.buffer,
+            src: buffer.buffer,
             host_layout: &raw const layout,
             dst: bytes.as_mut_ptr(),
             dst_size: bytes.len(),
             ..Default::default()
         };
+        let api = buffer.client.0.api;
         // SAFETY: the array has the buffer's size, and stays borrowed until the copy has ended.
-        unsafe { Event::new(self.client.0.api, self.client.0.api.call(args)?.event) }.wait()
+        unsafe { Event::new(api, api.call(args)?.event) }.wait()
+    }
+}
+
+impl Buffer {
+    /// # Safety
+    ///
+    /// `buffer` must be a live buffer of `client` that nothing else owns.
+    pub(super) unsafe fn new(client: &Client, buffer: Handle) -> Self {
+        Self { client: client.clone(), buffer }
     }
 
     /// Calls a function whose only input is this buffer.

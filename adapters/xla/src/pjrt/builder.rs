@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 
+use super::Client;
 use super::api::{Api, HOW_TO_GET_ONE};
 use super::ffi::{NamedValue, Scalar};
-use super::{Client, queue};
+use super::queue::MAX_IN_FLIGHT;
 use crate::Rendezvous;
 
 const CPU_DEVICES: &str = "cpu_device_count";
 /// The CPU plugin starts a thread for each device.
-const MOST_CPU_DEVICES: i128 = 1024;
+const MAX_CPU_DEVICES: i128 = 1024;
 
 /// The value of a plugin's option. It converts from a string, an `i64`, a list of them, an `f32`
 /// or a `bool`.
@@ -42,7 +43,7 @@ conversions!(&str: Text, String: Text, i64: Integer, Vec<i64>: Integers, f32: Fl
 
 impl OptionValue {
     /// The option as C takes it, which points into `self` and `name`.
-    pub(super) fn named(&self, name: &str) -> NamedValue {
+    fn named(&self, name: &str) -> NamedValue {
         let (r#type, int64_value, value_size) = match &self.0 {
             Typed::Text(text) => (0, Scalar { pointer: text.as_ptr().cast() }, text.len()),
             &Typed::Integer(integer) => (1, Scalar { integer }, 1),
@@ -66,12 +67,20 @@ pub struct ClientBuilder {
     rendezvous: Option<Rendezvous>,
 }
 
-impl ClientBuilder {
-    pub(super) fn new() -> Self {
-        let (plugin, options, cpu_devices, rendezvous) = Default::default();
-        Self { plugin, options, cpu_devices, in_flight: 4, rendezvous }
+impl Client {
+    /// The settings of a new client.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder {
+            plugin: None,
+            options: BTreeMap::new(),
+            cpu_devices: None,
+            in_flight: 4,
+            rendezvous: None,
+        }
     }
+}
 
+impl ClientBuilder {
     /// The plugin's shared library. The default is the one that `PJRT_PLUGIN` names.
     pub fn plugin(self, path: impl Into<PathBuf>) -> Self {
         Self { plugin: Some(path.into()), ..self }
@@ -112,9 +121,11 @@ impl ClientBuilder {
     }
 
     fn check(&self) -> Result<()> {
-        if !(1..=queue::MOST).contains(&self.in_flight) {
-            let (most, runs) = (queue::MOST, self.in_flight);
-            return Err(Error::new(format!("from 1 to {most} runs may be in flight, not {runs}")));
+        if !(1..=MAX_IN_FLIGHT).contains(&self.in_flight) {
+            let runs = self.in_flight;
+            return Err(Error::new(format!(
+                "from 1 to {MAX_IN_FLIGHT} runs may be in flight, not {runs}"
+            )));
         }
         // The CPU plugin aborts the process if this option has another type.
         let option = match self.options.get(CPU_DEVICES) {
@@ -125,9 +136,9 @@ impl ClientBuilder {
             }
         };
         let mut counts = self.cpu_devices.map(|devices| devices as i128).into_iter().chain(option);
-        if let Some(devices) = counts.find(|devices| !(1..=MOST_CPU_DEVICES).contains(devices)) {
+        if let Some(devices) = counts.find(|devices| !(1..=MAX_CPU_DEVICES).contains(devices)) {
             return Err(Error::new(format!(
-                "there can be from 1 to {MOST_CPU_DEVICES} CPU devices, not {devices}"
+                "there can be from 1 to {MAX_CPU_DEVICES} CPU devices, not {devices}"
             )));
         }
         Ok(())
@@ -135,14 +146,18 @@ impl ClientBuilder {
 
     fn start(mut self, api: Api) -> Result<Client> {
         let rendezvous = self.rendezvous.map(Arc::new);
-        let world = rendezvous.as_ref().map(|rendezvous| rendezvous.world());
+        let world = rendezvous.as_ref().map(|rendezvous| &rendezvous.world);
         if let Some(world) = world {
             self.options.insert("node_id".into(), (world.rank() as i64).into());
             self.options.insert("num_nodes".into(), (world.ranks() as i64).into());
         }
-        let create = |options: &_| Client::create(api, options, rendezvous.clone(), self.in_flight);
+        let create = |options: &BTreeMap<String, OptionValue>| {
+            let named: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
+            // SAFETY: `named` points into `options`, which is borrowed.
+            unsafe { Client::create(api, &named, rendezvous.clone(), self.in_flight) }
+        };
         let mut client = create(&self.options)?;
-        // Other plugins refuse an option that they do not know, and only a client says which it is.
+        // Other plugins refuse this option, and the platform is known only once a client exists.
         if let Some(devices) = self.cpu_devices.filter(|_| client.platform() == "cpu") {
             self.options.insert(CPU_DEVICES.into(), (devices as i64).into());
             client = create(&self.options)?;

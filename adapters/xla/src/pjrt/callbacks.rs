@@ -48,9 +48,9 @@ unsafe extern "C" fn get(args: *mut ffi::KeyValueGet) -> Handle {
     unsafe {
         let args = &mut *args;
         // An endless wait arrives as a negative number, cut down from 64 bits.
-        let patience =
+        let timeout =
             u64::try_from(args.timeout_in_ms).map_or(Duration::MAX, Duration::from_millis);
-        let look = |store: &Rendezvous, key| store.get(key, patience);
+        let look = |store: &Rendezvous, key| store.get(key, timeout);
         answer!(args, look, DEADLINE_EXCEEDED, "no process set the key {} in time")
     }
 }

@@ -1,26 +1,24 @@
 //! A plugin's client, and its devices.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use feedline_core::mesh::Device;
 use feedline_core::{Error, Result};
-use feedline_loader::Array;
 use feedline_monitor::{Barrier, Wait};
 
 use super::api::Api;
+use super::callbacks;
 use super::ffi::{self, Handle};
 use super::queue::Queue;
 use super::staging::Staging;
-use super::{Buffer, ClientBuilder, DeviceProfiler, OptionValue, callbacks};
-use crate::{Piece, Rendezvous, Runtime};
+use crate::Rendezvous;
 
 /// The devices of a PJRT plugin. Clones share them, and so does every array and program.
 ///
 /// It is also a monitor's [`Barrier`], whose marker is the end of every run started so far, on all
 /// of this host's devices.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Client({}, {} devices)", self.0.platform, self.0.devices.len())]
 pub struct Client(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
@@ -32,23 +30,20 @@ pub(super) struct Inner {
     pub(super) staging: Option<Staging>,
     platform: String,
     host: usize,
-    /// The plugin may call on it for as long as the client lives.
+    /// Kept alive because the plugin's callbacks point to it.
     _rendezvous: Option<Arc<Rendezvous>>,
 }
 
 impl Client {
-    /// The settings of a new client.
-    pub fn builder() -> ClientBuilder {
-        ClientBuilder::new()
-    }
-
-    pub(super) fn create(
+    /// # Safety
+    ///
+    /// The names and values that `options` point to must be live.
+    pub(super) unsafe fn create(
         api: Api,
-        options: &BTreeMap<String, OptionValue>,
+        options: &[ffi::NamedValue],
         rendezvous: Option<Arc<Rendezvous>>,
         in_flight: usize,
     ) -> Result<Self> {
-        let options: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
         let args = ffi::ClientCreate {
             create_options: options.as_ptr(),
             num_options: options.len(),
@@ -56,10 +51,17 @@ impl Client {
         };
         // SAFETY: the options outlive the call, and the rendezvous outlives the client.
         let client = unsafe { api.call(args) }?.client;
-        let (devices, staging, platform, host) = Default::default();
-        let queue = Queue::new(in_flight);
-        let mut inner =
-            Inner { api, client, queue, devices, staging, platform, host, _rendezvous: rendezvous };
+        // If describing it fails, dropping `inner` destroys the plugin's client.
+        let mut inner = Inner {
+            api,
+            client,
+            queue: Queue::new(in_flight),
+            devices: Vec::new(),
+            staging: None,
+            platform: String::new(),
+            host: 0,
+            _rendezvous: rendezvous,
+        };
         inner.describe()?;
         inner.staging = (inner.platform == "cpu").then(Staging::new);
         Ok(Self(Arc::new(inner)))
@@ -83,11 +85,6 @@ impl Client {
     /// Waits until every run started so far has ended, and gives the error of one that failed.
     pub fn wait(&self) -> Result<()> {
         self.0.queue.drain()
-    }
-
-    /// The plugin's profiler, if it has one. The CPU plugin has none.
-    pub fn profiler(&self) -> Option<DeviceProfiler> {
-        DeviceProfiler::find(self)
     }
 
     /// The handle of a device that this host can address.
@@ -129,7 +126,8 @@ impl Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        // This ends every event, a marker's too. Nobody is left to hear of a run that failed.
+        // This waits for every event, including those that markers hold. A failed run can no
+        // longer be reported.
         _ = self.queue.drain();
         let args = ffi::ClientDestroy { client: self.client, ..Default::default() };
         // SAFETY: each buffer and executable holds the client, so none is left.
@@ -137,35 +135,9 @@ impl Drop for Inner {
     }
 }
 
-impl Runtime for Client {
-    type Buffer = Buffer;
-
-    fn devices(&self) -> Vec<Device> {
-        Self::devices(self)
-    }
-
-    fn host(&self) -> usize {
-        Self::host(self)
-    }
-
-    fn put(&self, piece: &Piece<'_>) -> Result<Buffer> {
-        Buffer::upload(self, piece)
-    }
-
-    fn get(&self, buffer: &Buffer, array: &mut Array) -> Result<()> {
-        buffer.download(array)
-    }
-}
-
 impl Barrier for Client {
     fn enqueue(&self) -> Result<Wait> {
         let marker = self.0.queue.marker();
         Ok(Box::new(move || marker.wait()))
-    }
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Client({}, {} devices)", self.0.platform, self.0.devices.len())
     }
 }

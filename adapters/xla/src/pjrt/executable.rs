@@ -65,11 +65,11 @@ fn options(devices: &[Device]) -> Vec<u8> {
 
 #[derive(Debug)]
 pub(crate) struct Executable {
-    client: Client,
+    pub(crate) client: Client,
     executable: Handle,
     /// This host's devices, in the order in which the plugin takes and gives their buffers.
     devices: Vec<Device>,
-    outputs: usize,
+    pub(crate) outputs: usize,
 }
 
 impl Executable {
@@ -112,14 +112,6 @@ impl Executable {
             outputs?.num_outputs
         };
         Ok(this)
-    }
-
-    pub(crate) fn client(&self) -> &Client {
-        &self.client
-    }
-
-    pub(crate) fn outputs(&self) -> usize {
-        self.outputs
     }
 
     /// Starts a run on the buffers of this client that `arguments` gives for each of this host's

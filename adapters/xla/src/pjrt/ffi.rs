@@ -2,10 +2,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::offset_of;
-use std::ptr::null_mut;
 
 /// An object that belongs to the plugin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Handle(pub(super) *mut c_void);
 
@@ -13,12 +12,6 @@ pub(super) struct Handle(pub(super) *mut c_void);
 unsafe impl Send for Handle {}
 // SAFETY: as above. The one exception, awaiting an event, takes the event by value.
 unsafe impl Sync for Handle {}
-
-impl Default for Handle {
-    fn default() -> Self {
-        Self(null_mut())
-    }
-}
 
 /// The start of `PJRT_Api`. The functions follow it.
 #[repr(C)]

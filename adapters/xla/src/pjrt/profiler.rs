@@ -109,9 +109,10 @@ pub struct DeviceProfiler {
     client: Client,
 }
 
-impl DeviceProfiler {
-    pub(super) fn find(client: &Client) -> Option<Self> {
-        let mut next = client.0.api.table().extensions;
+impl Client {
+    /// The plugin's profiler, if it has one. The CPU plugin has none.
+    pub fn profiler(&self) -> Option<DeviceProfiler> {
+        let mut next = self.0.api.table().extensions;
         // SAFETY: the extensions are a list that lives as long as the library. Each says what it is
         // and how large, and so does the table of functions.
         let functions = unsafe {
@@ -127,7 +128,7 @@ impl DeviceProfiler {
             }
             &*functions
         };
-        Some(Self { functions, session: None, client: client.clone() })
+        Some(DeviceProfiler { functions, session: None, client: self.clone() })
     }
 }
 
@@ -148,7 +149,7 @@ impl Profiler for DeviceProfiler {
 
     fn stop(&mut self, capture: &Capture) -> Result<PathBuf> {
         let session = self.session.take().ok_or_else(|| Error::new("no profile was started"))?;
-        // The last steps belong in the profile. If one failed, the loop hears of it.
+        // The last steps belong in the profile. A failed run stays in the queue, to be reported.
         _ = self.client.0.queue.marker().wait();
         let functions = self.functions;
         // SAFETY: the profiler is live. Asked with no buffer, it gives its own, which it keeps

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use super::api::Event;
 
 /// The CPU plugin's collectives deadlock with 33 runs in flight.
-pub(super) const MOST: usize = 16;
+pub(super) const MAX_IN_FLIGHT: usize = 16;
 
-/// One run: an event for each of this host's devices, and what those that were awaited said.
-struct Run(Mutex<(Vec<Event>, Option<String>)>);
+/// One run: an event for each of this host's devices, and the first error among those awaited.
+struct Execution(Mutex<(Vec<Event>, Option<String>)>);
 
-impl Run {
+impl Execution {
     fn wait(&self) -> Result<()> {
         let (events, failure) = &mut *self.0.lock();
         for error in events.drain(..).filter_map(|event| event.wait().err()) {
@@ -25,7 +25,7 @@ impl Run {
 }
 
 /// The runs that had been started at some moment.
-pub(super) struct Marker(Vec<Arc<Run>>);
+pub(super) struct Marker(Vec<Arc<Execution>>);
 
 impl Marker {
     /// Waits for all of them, even after one has failed.
@@ -36,26 +36,26 @@ impl Marker {
 }
 
 pub(super) struct Queue {
-    runs: Mutex<VecDeque<Arc<Run>>>,
-    most: usize,
+    runs: Mutex<VecDeque<Arc<Execution>>>,
+    max_in_flight: usize,
 }
 
 impl Queue {
-    pub(super) fn new(most: usize) -> Self {
-        Self { runs: Mutex::default(), most }
+    pub(super) fn new(max_in_flight: usize) -> Self {
+        Self { runs: Mutex::default(), max_in_flight }
     }
 
     /// Calls `start` when there is room. One thread starts a run at a time, because collectives
     /// hang unless all devices get the runs in one order.
     pub(super) fn launch(&self, start: impl FnOnce() -> Result<Vec<Event>>) -> Result<()> {
         let mut runs = self.runs.lock();
-        if runs.len() == self.most
+        if runs.len() == self.max_in_flight
             && let Some(oldest) = runs.pop_front()
         {
             let _span = tracing::info_span!("wait for devices").entered();
             oldest.wait()?;
         }
-        runs.push_back(Arc::new(Run(Mutex::new((start()?, None)))));
+        runs.push_back(Arc::new(Execution(Mutex::new((start()?, None)))));
         Ok(())
     }
 

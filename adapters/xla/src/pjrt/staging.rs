@@ -1,4 +1,4 @@
-//! The memory of CPU devices, for large pieces that they cannot use where they lie.
+//! Staging memory for CPU devices, for large pieces that they cannot use in place.
 //!
 //! The CPU plugin would copy such a piece into memory that it has just allocated, and most of the
 //! time would go to page faults. Here that one copy goes into recycled memory.
@@ -15,13 +15,13 @@ use crate::{Piece, form};
 /// What the CPU plugin needs to use memory in place.
 const ALIGNMENT: usize = 64;
 /// The allocator recycles smaller pieces by itself.
-const SMALLEST_PIECE: usize = 1 << 17;
+const MIN_PIECE_BYTES: usize = 1 << 17;
 /// The plugin's own loops are better at shorter runs.
-const SHORTEST_RUN: usize = 256;
+const MIN_RUN_BYTES: usize = 256;
 /// The bytes that a thread takes at a time, which are enough to pay for starting it.
-const SHARE: usize = 1 << 20;
-const MOST_THREADS: usize = 4;
-const MOST_SPARE: usize = 64;
+const CHUNK_BYTES: usize = 1 << 20;
+const MAX_THREADS: usize = 4;
+const MAX_SPARE: usize = 64;
 
 /// A piece's values in row-major order.
 pub(super) struct Staged {
@@ -43,7 +43,7 @@ pub(super) struct Staging {
 impl Staging {
     pub(super) fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self { spare: Recycler::new(MOST_SPARE), threads: cores.min(MOST_THREADS) }
+        Self { spare: Recycler::new(MAX_SPARE), threads: cores.min(MAX_THREADS) }
     }
 
     /// A copy of the piece, unless the plugin can use it in place or would copy it as quickly.
@@ -51,12 +51,12 @@ impl Staging {
         let (dtype, shape, bytes) = (piece.dtype(), piece.shape(), piece.bytes());
         let len = dtype.size() * shape.iter().product::<usize>();
         let runs: Vec<&[u8]> = match piece.strides() {
-            _ if len < SMALLEST_PIECE => return Ok(None),
+            _ if len < MIN_PIECE_BYTES => return Ok(None),
             None if bytes.as_ptr().addr().is_multiple_of(ALIGNMENT) => return Ok(None),
             None => vec![bytes],
             Some(strides) => {
                 let runs = form::runs(dtype, shape, strides);
-                runs.take_while(|run| run.len() >= SHORTEST_RUN).map(|run| &bytes[run]).collect()
+                runs.take_while(|run| run.len() >= MIN_RUN_BYTES).map(|run| &bytes[run]).collect()
             }
         };
         let Some(run_len) = runs.first().map(|run| run.len()) else { return Ok(None) };
@@ -67,12 +67,12 @@ impl Staging {
         }
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let shares: Vec<_> =
-            memory[start..][..len].chunks_mut(SHARE).enumerate().map(Mutex::new).collect();
+            memory[start..][..len].chunks_mut(CHUNK_BYTES).enumerate().map(Mutex::new).collect();
         parallel_map(&shares, self.threads, |share| {
             let (number, out) = &mut *share.lock();
             let mut done = 0;
             while done < out.len() {
-                let at = *number * SHARE + done;
+                let at = *number * CHUNK_BYTES + done;
                 let run = &runs[at / run_len][at % run_len..];
                 let count = run.len().min(out.len() - done);
                 out[done..][..count].copy_from_slice(&run[..count]);

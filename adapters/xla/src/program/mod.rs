@@ -9,13 +9,9 @@ use feedline_core::mesh::Mesh;
 use feedline_core::{Error, Result};
 use feedline_loader::Array;
 
-use self::signature::{Signature, Value};
-use crate::form::{Form, Upload};
+use self::signature::{Signature, Slot};
 use crate::pjrt::Executable;
 use crate::{Client, GlobalArray};
-
-/// An argument or a result: what errors call it, and its form.
-type Slot = (String, Arc<Form>);
 
 /// A StableHLO program, compiled for the devices of a mesh.
 #[derive(Debug)]
@@ -47,16 +43,10 @@ impl Program {
         if let Some(&device) = mesh.devices().iter().find(|device| !known.contains(device)) {
             return Err(crate::runtime::no_such_device(device));
         }
-        let Signature { arguments, results } = Signature::read(text, mesh)?;
-        let slot = |Value { title, element, shape, sharding }| {
-            let form = Form::new(element, shape, sharding, client.host());
-            form.map_err(|error| error.context(&title)).map(|form| (title, form))
-        };
-        let arguments = arguments.into_iter().map(slot).collect::<Result<_>>()?;
-        let results: Vec<_> = results.into_iter().map(slot).collect::<Result<_>>()?;
+        let Signature { arguments, results } = Signature::read(text, mesh, client.host())?;
         let executable = Executable::compile(client, text, mesh.devices())?;
-        if executable.outputs() != results.len() {
-            let (declared, made) = (results.len(), executable.outputs());
+        if executable.outputs != results.len() {
+            let (declared, made) = (results.len(), executable.outputs);
             return Err(Error::new(format!("main declares {declared} results, but gives {made}")));
         }
         Ok(Self { executable, arguments, results })
@@ -68,8 +58,7 @@ impl Program {
         let (title, form) = self.arguments.get(index).ok_or_else(|| {
             Error::new(format!("the program's {} arguments have no {index}", self.arguments.len()))
         })?;
-        Upload::whole(Arc::clone(form))
-            .run(self.executable.client(), &Arc::new(array), |array| Ok(array))
+        GlobalArray::upload_whole(&self.executable.client, Arc::clone(form), array)
             .map_err(|error| error.context(title))
     }
 
@@ -104,7 +93,7 @@ impl Program {
                 ))
                 .cure("give jit its out_shardings"));
             }
-            let runtime = self.executable.client().clone();
+            let runtime = self.executable.client.clone();
             Ok(GlobalArray { form: Arc::clone(form), buffers, runtime })
         };
         self.results.iter().map(result).collect()
@@ -118,7 +107,7 @@ impl Program {
                 .cure("JAX flattens trees, and drops unused arguments unless keep_unused is set"));
         }
         for ((title, form), array) in self.arguments.iter().zip(arguments) {
-            let problem = if !array.runtime.is(self.executable.client()) {
+            let problem = if !array.runtime.is(&self.executable.client) {
                 "belongs to another client".into()
             } else if array.buffers[0].is_donated()? {
                 "was donated to an earlier run".into()

@@ -1,25 +1,23 @@
 //! Reads the types and shardings of `main` from StableHLO text, because PJRT does not give them.
 
+use std::sync::Arc;
+
 use feedline_core::mesh::{Mesh, PartitionSpec, Sharding};
 use feedline_core::{Error, Result};
 
 use crate::dtype::Element;
+use crate::form::Form;
 
 pub(super) const HOW_TO_EXPORT: &str =
     "save the text of jax.export's mlir_module() or of lower().as_text(), uncompressed";
 
-#[derive(Debug)]
-pub(super) struct Value {
-    pub(super) title: String,
-    pub(super) element: Element,
-    pub(super) shape: Vec<usize>,
-    pub(super) sharding: Sharding,
-}
+/// An argument or a result: what errors call it, and its form.
+pub(super) type Slot = (String, Arc<Form>);
 
 #[derive(Debug)]
 pub(super) struct Signature {
-    pub(super) arguments: Vec<Value>,
-    pub(super) results: Vec<Value>,
+    pub(super) arguments: Vec<Slot>,
+    pub(super) results: Vec<Slot>,
 }
 
 /// Each bracket and comma that is outside strings, with the depth of the brackets around it.
@@ -71,8 +69,8 @@ fn unquoted(text: &str) -> Option<&str> {
 
 /// The value of `name` in a list of attributes.
 fn attribute<'a>(attributes: &'a str, name: &str) -> Option<&'a str> {
-    let pairs = items(attributes).into_iter().filter_map(|item| item.split_once('='));
-    pairs.filter(|pair| pair.0.trim() == name).map(|pair| pair.1.trim()).next()
+    let mut pairs = items(attributes).into_iter().filter_map(|item| item.split_once('='));
+    pairs.find(|pair| pair.0.trim() == name).map(|pair| pair.1.trim())
 }
 
 /// The rest of the text after `keyword`, for each line that starts with it.
@@ -87,34 +85,27 @@ fn statements<'a>(text: &'a str, keyword: &'a str) -> impl Iterator<Item = &'a s
 
 impl Signature {
     /// Reads the signature, with its shardings on the devices of `mesh`.
-    pub(super) fn read(text: &str, mesh: &Mesh) -> Result<Self> {
-        let main = |rest: &'_ str| -> Option<(Vec<String>, Vec<String>)> {
-            let rest = rest.strip_prefix("public").unwrap_or(rest).trim_start();
-            let (arguments, rest) = group(rest.strip_prefix("@main")?, '(')?;
-            let results = match rest.strip_prefix("->") {
-                None => "",
-                Some(rest) => match group(rest, '(') {
-                    Some((results, _)) => results,
-                    None => rest.split('{').next()?,
-                },
-            };
-            let owned = |list| items(list).into_iter().map(String::from).collect();
-            Some((owned(arguments), owned(results)))
-        };
+    pub(super) fn read(text: &str, mesh: &Mesh, host: usize) -> Result<Self> {
         let (arguments, results) =
-            statements(text, "func.func").find_map(main).ok_or_else(|| {
+            statements(text, "func.func").find_map(main_lists).ok_or_else(|| {
                 Error::new("not StableHLO text with a function @main").cure(HOW_TO_EXPORT)
             })?;
         check_counts(text, mesh)?;
-        let values = |kind: &str, list: Vec<String>| -> Result<Vec<Value>> {
-            let read = |(index, item): (usize, &String)| {
-                let title = format!("{kind} {index}");
-                value(item, &title, text, mesh).map_err(|error| error.context(title))
-            };
-            list.iter().enumerate().map(read).collect()
+        let slots = |kind: &str, list: &str| -> Result<Vec<Slot>> {
+            let read = |(index, item)| slot(item, format!("{kind} {index}"), text, mesh, host);
+            items(list).into_iter().enumerate().map(read).collect()
         };
-        Ok(Self { arguments: values("argument", arguments)?, results: values("result", results)? })
+        Ok(Self { arguments: slots("argument", arguments)?, results: slots("result", results)? })
     }
+}
+
+/// The lists of arguments and results, if the text after a `func.func` declares `@main`.
+fn main_lists(function: &str) -> Option<(&str, &str)> {
+    let rest = function.strip_prefix("public").unwrap_or(function).trim_start();
+    let (arguments, rest) = group(rest.strip_prefix("@main")?, '(')?;
+    let Some(rest) = rest.strip_prefix("->") else { return Some((arguments, "")) };
+    let (results, _) = group(rest, '(').or(rest.split_once('{')).unwrap_or((rest, ""));
+    Some((arguments, results))
 }
 
 fn check_counts(text: &str, mesh: &Mesh) -> Result<()> {
@@ -137,13 +128,14 @@ fn check_counts(text: &str, mesh: &Mesh) -> Result<()> {
 }
 
 /// Reads `%arg0: tensor<16x8xf32> {attributes} loc("x")`, of which only the type must be there.
-fn value(item: &str, title: &str, text: &str, mesh: &Mesh) -> Result<Value> {
+fn slot(item: &str, place: String, text: &str, mesh: &Mesh, host: usize) -> Result<Slot> {
     let named = item.split_once(':').filter(|_| item.starts_with('%'));
     let declared = named.map_or(item, |parts| parts.1).trim_start();
     let tensor = declared.strip_prefix("tensor").and_then(|rest| group(rest, '<'));
     let unsupported = || {
         let declared = declared.split_whitespace().next().unwrap_or_default();
         Error::new(format!("the type {declared:.80} is not supported"))
+            .context(&place)
             .cure("use a fixed shape of booleans, integers or real floats")
     };
     let (tensor, rest) = tensor.ok_or_else(unsupported)?;
@@ -156,17 +148,17 @@ fn value(item: &str, title: &str, text: &str, mesh: &Mesh) -> Result<Value> {
 
     let (attributes, rest) = group(rest, '{').unwrap_or(("", rest));
     let location = rest.strip_prefix("loc").and_then(|rest| unquoted(group(rest, '(')?.0));
-    let title = location.map_or_else(|| title.into(), |name| format!("{title} ({name})"));
+    let title = location.map_or_else(|| place.clone(), |name| format!("{place} ({name})"));
     let gspmd = attribute(attributes, "mhlo.sharding").filter(|&one| one != "\"{replicated}\"");
     let sharding = match (attribute(attributes, "sdy.sharding"), gspmd) {
-        (Some(written), _) => sharding(written, text, mesh)?,
-        (None, None) => Sharding::replicated(mesh),
-        (None, Some(_)) => {
-            return Err(Error::new("its sharding is in GSPMD's notation, not Shardy's")
-                .cure("export it with jax_use_shardy_partitioner on"));
-        }
+        (Some(written), _) => sharding(written, text, mesh),
+        (None, None) => Ok(Sharding::replicated(mesh)),
+        (None, Some(_)) => Err(Error::new("its sharding is in GSPMD's notation, not Shardy's")
+            .cure("export it with jax_use_shardy_partitioner on")),
     };
-    Ok(Value { title, element, shape, sharding })
+    let sharding = sharding.map_err(|error| error.context(place))?;
+    let form = Form::new(element, shape, sharding, host).map_err(|error| error.context(&title))?;
+    Ok((title, form))
 }
 
 /// Reads `#sdy.sharding<@mesh, [{"data"}, {}]>`.
@@ -201,7 +193,7 @@ fn sharding(written: &str, text: &str, mesh: &Mesh) -> Result<Sharding> {
 fn mesh_axes<'a>(text: &'a str, name: &str) -> Option<Vec<(&'a str, usize)>> {
     let declared = statements(text, "sdy.mesh")
         .find_map(|rest| rest.strip_prefix(name)?.trim_start().strip_prefix('='))?;
-    // Anything after the axes is an order of devices of the mesh's own.
+    // Anything after the axes is a custom device order, which is not supported.
     let (axes, "") = group(group(declared, '<')?.0, '[')? else { return None };
     let axis = |axis: &'a str| {
         let (name, len) = axis.rsplit_once('=')?;
@@ -228,14 +220,14 @@ module @m attributes {mhlo.num_partitions = 4 : i32, mhlo.num_replicas = 1 : i32
 "#;
 
     fn read(text: &str) -> Result<Signature> {
-        Signature::read(text, &Mesh::line("x", (0..4).map(Device::new))?)
+        Signature::read(text, &Mesh::line("x", (0..4).map(Device::new))?, 0)
     }
 
     #[test]
     fn types_names_and_shardings_are_read_past_strings_and_comments() {
         let Signature { arguments, results } = read(TEXT).unwrap();
-        let describe = |one: &Value| {
-            format!("{}: {} {:?} {}", one.title, one.element.name, one.shape, one.sharding)
+        let describe = |(title, form): &Slot| {
+            format!("{title}: {} {:?} {}", form.element.name, form.shape, form.sharding)
         };
         assert_eq!(
             arguments.iter().chain(&results).map(describe).collect::<Vec<_>>(),

@@ -11,9 +11,9 @@ use feedline_storage::file;
 pub(super) struct Folder(PathBuf);
 
 impl Folder {
-    /// An earlier launch's values would be taken for this one's, so each rank leaves its mark.
+    /// Each rank creates a marker file, so that an earlier launch's folder is refused.
     pub(super) fn claim(path: PathBuf, rank: usize) -> Result<Self> {
-        feedline_storage::file::create_folder(&path)?;
+        file::create_folder(&path)?;
         match File::create_new(path.join(format!("rank-{rank}"))) {
             Ok(_) => Ok(Self(path)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -1,22 +1,23 @@
 //! The key-value store that the processes of a job share while their clients start.
 
 mod folder;
+mod limits;
 mod socket;
 
 use std::io;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use feedline_core::{Error, Result};
 use feedline_loader::World;
 
 use self::folder::Folder;
+use self::limits::{MAX_BYTES, poll, too_long};
 use self::socket::Socket;
 
-const MOST_BYTES: usize = 1 << 26;
 /// How long a process keeps trying to reach rank 0, when the plugin sets no time itself.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PUT_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 enum Store {
@@ -28,7 +29,7 @@ enum Store {
 #[derive(Debug)]
 pub struct Rendezvous {
     store: Store,
-    world: World,
+    pub(crate) world: World,
 }
 
 impl Rendezvous {
@@ -63,17 +64,13 @@ impl Rendezvous {
         Self::address((host.trim(), next), &World::from_env()?)
     }
 
-    pub(crate) fn world(&self) -> &World {
-        &self.world
-    }
-
     pub(crate) fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        if key.len().max(value.len()) > MOST_BYTES {
+        if key.len().max(value.len()) > MAX_BYTES {
             return Err(too_long());
         }
         match &self.store {
             Store::Folder(folder) => folder.put(key, value),
-            Store::Socket(socket) => socket.ask(key, Some(value), PATIENCE).map(drop),
+            Store::Socket(socket) => socket.ask(key, Some(value), PUT_TIMEOUT).map(drop),
         }
     }
 
@@ -86,36 +83,15 @@ impl Rendezvous {
     }
 
     /// The value of `key`, or none if no process sets it in time.
-    pub(crate) fn get(&self, key: &[u8], patience: Duration) -> Result<Option<Vec<u8>>> {
-        poll(patience, |left| self.look(key, left))
+    pub(crate) fn get(&self, key: &[u8], timeout: Duration) -> Result<Option<Vec<u8>>> {
+        poll(timeout, |left| self.look(key, left))
     }
 
-    fn look(&self, key: &[u8], patience: Duration) -> Result<Option<Vec<u8>>> {
+    fn look(&self, key: &[u8], timeout: Duration) -> Result<Option<Vec<u8>>> {
         match &self.store {
             Store::Folder(folder) => folder.get(key),
-            Store::Socket(socket) => socket.ask(key, None, patience),
+            Store::Socket(socket) => socket.ask(key, None, timeout),
         }
-    }
-}
-
-fn too_long() -> Error {
-    Error::new(format!("a key or a value has more than {MOST_BYTES} bytes"))
-}
-
-/// Calls `attempt` with the time left, ever less often, until it gives something or none is left.
-fn poll<T>(
-    patience: Duration,
-    mut attempt: impl FnMut(Duration) -> Result<Option<T>>,
-) -> Result<Option<T>> {
-    let started = Instant::now();
-    loop {
-        let left = patience.saturating_sub(started.elapsed());
-        let found = attempt(left)?;
-        if found.is_some() || left.is_zero() {
-            return Ok(found);
-        }
-        let pause = (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
-        std::thread::sleep(pause.min(left));
     }
 }
 

@@ -14,12 +14,12 @@ use std::time::Duration;
 use feedline_core::{Error, Result};
 use parking_lot::Mutex;
 
-use super::{MOST_BYTES, poll, too_long};
+use super::limits::{MAX_BYTES, poll, too_long};
 
 const MAGIC: [u8; 4] = *b"FKV1";
 const NONE: u32 = u32::MAX;
 /// The longest that one connection may be silent.
-const SILENCE: Duration = Duration::from_secs(10);
+const IO_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Values = Mutex<HashMap<Vec<u8>, Vec<u8>>>;
 
@@ -29,14 +29,14 @@ fn send(stream: &mut TcpStream, parts: &[Option<&[u8]>]) -> io::Result<()> {
         message.extend(part.map_or(NONE, |part| part.len() as u32).to_le_bytes());
         message.extend(part.unwrap_or_default());
     }
-    stream.set_write_timeout(Some(SILENCE))?;
+    stream.set_write_timeout(Some(IO_TIMEOUT))?;
     stream.write_all(&message)
 }
 
 fn receive<const N: usize>(stream: &mut TcpStream) -> io::Result<[Option<Vec<u8>>; N]> {
     let invalid = |error: Error| io::Error::new(ErrorKind::InvalidData, error);
     let mut word = [0; 4];
-    stream.set_read_timeout(Some(SILENCE))?;
+    stream.set_read_timeout(Some(IO_TIMEOUT))?;
     stream.read_exact(&mut word)?;
     if word != MAGIC {
         let (theirs, ours) = (word.escape_ascii(), MAGIC.escape_ascii());
@@ -47,7 +47,7 @@ fn receive<const N: usize>(stream: &mut TcpStream) -> io::Result<[Option<Vec<u8>
         stream.read_exact(&mut word)?;
         let len = match u32::from_le_bytes(word) {
             NONE => continue,
-            len if len as usize > MOST_BYTES => return Err(invalid(too_long())),
+            len if len as usize > MAX_BYTES => return Err(invalid(too_long())),
             len => len,
         };
         if Read::take(&mut *stream, len.into()).read_to_end(part.insert(Vec::new()))? < len as usize
@@ -84,7 +84,7 @@ impl Server {
             let streams = listener.incoming().take_while(|_| !stopped.load(Ordering::Acquire));
             for stream in streams.flatten() {
                 let values = Arc::clone(&values);
-                // A request that fails is its sender's to try again.
+                // The sender retries a request that fails.
                 _ = thread::Builder::new().spawn(move || answer(stream, &values));
             }
         };
@@ -97,7 +97,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Release);
         // Only a connection wakes the thread.
-        if TcpStream::connect_timeout(&self.address, SILENCE).is_ok() {
+        if TcpStream::connect_timeout(&self.address, IO_TIMEOUT).is_ok() {
             _ = self.thread.take().map(JoinHandle::join);
         }
     }
@@ -121,10 +121,10 @@ impl Socket {
         &self,
         key: &[u8],
         value: Option<&[u8]>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<Vec<u8>>> {
         let exchange = |address| {
-            let mut stream = TcpStream::connect_timeout(address, SILENCE)?;
+            let mut stream = TcpStream::connect_timeout(address, IO_TIMEOUT)?;
             send(&mut stream, &[Some(key), value])?;
             receive(&mut stream).map(|[found]| found)
         };
@@ -141,7 +141,7 @@ impl Socket {
             }
             Ok(None)
         };
-        let reply = poll(patience, attempt)?;
+        let reply = poll(timeout, attempt)?;
         reply.ok_or_else(|| {
             Error::at(format!("rank 0 does not answer at {:?}", self.addresses), last)
         })
@@ -181,7 +181,7 @@ mod tests {
             receive::<2>(&mut stream).unwrap();
             stream.write_all(b"FKV2").unwrap();
         });
-        let error = socket.ask(b"k", None, SILENCE).unwrap_err().to_string();
+        let error = socket.ask(b"k", None, IO_TIMEOUT).unwrap_err().to_string();
         assert!(error.contains("it speaks FKV2"), "{error}");
         server.join().unwrap();
     }
