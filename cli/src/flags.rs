@@ -100,7 +100,11 @@ impl DataFlags {
 
         let (said, progress) = (Once::new(), terminal::progress("replaying"));
         Ok(batches.with(self.threads, Batches::threads).on_replay(move |done, total| {
-            said.call_once(|| terminal::note("replaying earlier steps, since what this pipeline delivers depends on them"));
+            said.call_once(|| {
+                terminal::note(
+                    "replaying earlier steps, since what this pipeline delivers depends on them",
+                )
+            });
             progress(done, total);
         }))
     }

@@ -9,7 +9,7 @@ use feedline::logs::Format;
 use feedline::monitor::{Monitor, ProfilePlan, Profiles, Schedule, TensorBoard, Terminal};
 use feedline::{Batches, Checkpoints, Description, Remainder, Result, Run, Stop};
 
-use crate::flags::{WithFlag, DataFlags, RankFlags};
+use crate::flags::{DataFlags, RankFlags, WithFlag};
 use crate::terminal;
 
 /// Stream one rank's batches through the whole pipeline, and sum up the throughput

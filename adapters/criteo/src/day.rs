@@ -41,7 +41,11 @@ impl Day {
     }
 
     /// `modulus` is only for categories that would not fit otherwise.
-    pub(crate) fn stream(&self, modulus: Option<Modulus>, still_wanted: &StillWanted) -> Result<DayStream> {
+    pub(crate) fn stream(
+        &self,
+        modulus: Option<Modulus>,
+        still_wanted: &StillWanted,
+    ) -> Result<DayStream> {
         let open = |member: &Member| {
             member.open(Reader::new(Arc::clone(&self.blob), Arc::clone(still_wanted))?, CHUNK)
         };
@@ -112,7 +116,9 @@ impl DayStream {
 /// The rows, as a `.bin` file would hold them.
 impl Read for DayStream {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.bytes_read == size_of_val(self.chunk()) && !self.advance().map_err(io::Error::other)? {
+        if self.bytes_read == size_of_val(self.chunk())
+            && !self.advance().map_err(io::Error::other)?
+        {
             return Ok(0);
         }
         let len = (&bytemuck::cast_slice(&self.rows)[self.bytes_read..]).read(out)?;

@@ -39,14 +39,20 @@ impl Form {
 
 /// `modulus` is only for categories that would not fit in 32 bits otherwise.
 pub(crate) fn table(blob: &Arc<Blob>, modulus: Option<Modulus>) -> Result<Table> {
-    let whole_rows = TableColumn { name: "row".into(), blob: Arc::clone(blob), start: 0, width: ROW_BYTES as usize };
+    let whole_rows = TableColumn {
+        name: "row".into(),
+        blob: Arc::clone(blob),
+        start: 0,
+        width: ROW_BYTES as usize,
+    };
     match Form::of(&blob.location().file_name())? {
         Form::Binary => binary(whole_rows),
         Form::Torchrec => torchrec(blob),
         Form::Days => {
             let day = Day::open(blob)?;
             let table = Table::new(day.rows(), vec![whole_rows], day.fingerprint().finish());
-            Ok(table.unpacked_by(move |still_wanted| Ok(Box::new(day.stream(modulus, &still_wanted)?))))
+            Ok(table
+                .unpacked_by(move |still_wanted| Ok(Box::new(day.stream(modulus, &still_wanted)?))))
         }
     }
 }
@@ -56,7 +62,8 @@ fn binary(column: TableColumn) -> Result<Table> {
     let (rows, over) = (size / ROW_BYTES, size % ROW_BYTES);
     if over != 0 {
         let cause = format_args!("is not whole rows of 160 bytes: {rows} rows and {over} bytes");
-        return Err(Error::new(cause).cure("it is an unfinished copy, or not a Criteo file of 40 int32 a row"));
+        return Err(Error::new(cause)
+            .cure("it is an unfinished copy, or not a Criteo file of 40 int32 a row"));
     }
     let mut hash = Fingerprint::new();
     for (row, bytes) in sampled(&column, rows)? {
@@ -78,7 +85,8 @@ fn torchrec(dense: &Arc<Blob>) -> Result<Table> {
         let location = torchrec_sibling(&dense.location(), end)?;
         let blob = if at == 0 { Arc::clone(dense) } else { Arc::new(Blob::new(&location)) };
         let reader = Reader::new(Arc::clone(&blob), Arc::new(|| Ok(())))?;
-        let header = Header::read(reader, blob.size()?).map_err(|error| error.context(&location))?;
+        let header =
+            Header::read(reader, blob.size()?).map_err(|error| error.context(&location))?;
         let rows = header.rows(width).map_err(|error| error.context(&location))?;
         if at == 0 && header.number != Number::F32 {
             return Err(Error::new("is not float32, as torchrec's logarithms are"));

@@ -41,7 +41,9 @@ impl ClickLogs {
     /// Appends the rows as a `.bin` file would hold them.
     fn gather(&self, stored: &StoredRows<'_>, out: &mut Vec<Words>) -> Result<()> {
         if stored.columns.len() == 1 {
-            out.extend((0..stored.count()).map(|at| pod_read_unaligned::<Words>(stored.cell(at, 0))));
+            out.extend(
+                (0..stored.count()).map(|at| pod_read_unaligned::<Words>(stored.cell(at, 0))),
+            );
             return Ok(());
         }
         let first = out.len();
@@ -50,12 +52,17 @@ impl ClickLogs {
         for (at, row) in rows.iter_mut().enumerate() {
             cast_slice_mut(&mut row[1..FIRST_CATEGORY]).copy_from_slice(stored.cell(at, 0));
         }
-        for (column, fields, modulus) in [(1, FIRST_CATEGORY..FIELDS, self.modulus), (2, 0..1, None)] {
+        for (column, fields, modulus) in
+            [(1, FIRST_CATEGORY..FIELDS, self.modulus), (2, 0..1, None)]
+        {
             let number = Number::named(&stored.columns[column].name);
             for (at, row) in rows.iter_mut().enumerate() {
-                let decoded = number.decode(isa, stored.cell(at, column), modulus, &mut row[fields.clone()]);
+                let decoded =
+                    number.decode(isa, stored.cell(at, column), modulus, &mut row[fields.clone()]);
                 decoded.map_err(|misfit| {
-                    misfit.in_table(stored.row(at), fields.len()).context(stored.columns[column].blob.location())
+                    misfit
+                        .in_table(stored.row(at), fields.len())
+                        .context(stored.columns[column].blob.location())
                 })?;
             }
         }
@@ -72,7 +79,9 @@ impl ClickLogs {
 
     fn info(&self, form: Form, parts: &[Part<'_>]) -> Info {
         let start = Fingerprint::new().word(form as u64).word(self.max_ind_range);
-        let add = |hash: Fingerprint, it: &Part<'_>| hash.word(it.structure).word(it.rows.start).word(it.rows.end);
+        let add = |hash: Fingerprint, it: &Part<'_>| {
+            hash.word(it.structure).word(it.rows.start).word(it.rows.end)
+        };
         let info = Part::info(parts, parts.iter().fold(start, add));
         let bytes = info.samples().saturating_mul(ROW_BYTES);
         let info = info.with_bytes(bytes);
@@ -82,9 +91,14 @@ impl ClickLogs {
 
 fn negative(stored: &[StoredRows<'_>], found: NegativeCount) -> Error {
     let mut rows = stored.iter().flat_map(|rows| (0..rows.count()).map(move |at| (rows, at)));
-    let place = rows.nth(found.row).map(|(rows, at)| format!("{}: row {}", rows.columns[0].blob.location(), rows.row(at)));
-    Error::new(format_args!("{} has a negative count, with no logarithm", place.unwrap_or_default()))
-        .cure("DLRM's preparation, like `feedline criteo prepare`, turns those to 0")
+    let place = rows
+        .nth(found.row)
+        .map(|(rows, at)| format!("{}: row {}", rows.columns[0].blob.location(), rows.row(at)));
+    Error::new(format_args!(
+        "{} has a negative count, with no logarithm",
+        place.unwrap_or_default()
+    ))
+    .cure("DLRM's preparation, like `feedline criteo prepare`, turns those to 0")
 }
 
 fn words(sample: &Sample) -> Result<Words> {
@@ -124,11 +138,14 @@ impl Format for ClickLogs {
         files.retain(|file| !counts::FILES.contains(&&*name(file)));
         // A folder that `prepare` or `convert` wrote has a file for each split.
         let is_split = |file: &Listed| Split::of_file(&name(file));
-        if let Some(split) = folder_split.filter(|_| files.iter().any(|file| is_split(file).is_some())) {
+        if let Some(split) =
+            folder_split.filter(|_| files.iter().any(|file| is_split(file).is_some()))
+        {
             let split = Some(split.parse()?);
             files.retain(|file| is_split(file) == split);
         }
-        let form = |file: &Listed| Form::of(&name(file)).map_err(|error| error.context(file.location()));
+        let form =
+            |file: &Listed| Form::of(&name(file)).map_err(|error| error.context(file.location()));
         let Some(first) = files.first() else { return Ok(()) };
         for file in files.iter() {
             if form(file)? != form(first)? {
@@ -171,21 +188,29 @@ impl Format for ClickLogs {
             faults.push("days were read in the order of their names as text");
         }
         if form == Form::Torchrec && parts.iter().any(|part| part.rows != (0..part.records)) {
-            let split = if parts.iter().all(|part| part.rows.start == 0) { Split::Val } else { Split::Test };
+            let split = if parts.iter().all(|part| part.rows.start == 0) {
+                Split::Val
+            } else {
+                Split::Test
+            };
             then.iter_mut().for_each(|part| part.rows = split.of(part.records));
             faults.push("torchrec's val and test were swapped");
         }
         let info = self.info(form, parts);
-        if faults.is_empty() { info } else { info.misread_as(self.info(form, &then), faults.join(", and ")) }
+        if faults.is_empty() {
+            info
+        } else {
+            info.misread_as(self.info(form, &then), faults.join(", and "))
+        }
     }
 }
 
 impl Columnar for ClickLogs {
     fn fill(&self, stored: &[StoredRows<'_>], rows: usize, out: &mut Arrays) -> Result<()> {
         let count: usize = stored.iter().map(StoredRows::count).sum();
-        let padding = rows.checked_sub(count).ok_or_else(|| {
-            Error::new(format_args!("{count} samples do not fit in {rows} rows"))
-        })?;
+        let padding = rows
+            .checked_sub(count)
+            .ok_or_else(|| Error::new(format_args!("{count} samples do not fit in {rows} rows")))?;
         let mut target = Target::new(out, rows, self.narrow)?;
         target.put_finished(count, padding, |_| &PADDING);
         let filled = match stored {

@@ -68,8 +68,13 @@ impl Header {
 }
 
 impl Number {
-    const NAMES: [(Self, &str); 5] =
-        [(Self::U8, "u8"), (Self::I32, "i32"), (Self::I64, "i64"), (Self::F32, "f32"), (Self::F64, "f64")];
+    const NAMES: [(Self, &str); 5] = [
+        (Self::U8, "u8"),
+        (Self::I32, "i32"),
+        (Self::I64, "i64"),
+        (Self::F32, "f32"),
+        (Self::F64, "f64"),
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         Self::NAMES[self as usize].1

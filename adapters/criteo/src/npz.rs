@@ -88,7 +88,11 @@ impl Member {
     }
 
     /// Begins to read the table, `chunk` rows at a time.
-    pub(crate) fn open(&self, mut file: impl Read + Seek + Send + 'static, chunk: usize) -> Result<Table> {
+    pub(crate) fn open(
+        &self,
+        mut file: impl Read + Seek + Send + 'static,
+        chunk: usize,
+    ) -> Result<Table> {
         file.seek(SeekFrom::Start(self.start)).map_err(|error| self.error(error))?;
         let stored = file.take(self.stored);
         let mut stream: Box<dyn Read + Send> = match self.deflated {

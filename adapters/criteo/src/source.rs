@@ -119,7 +119,9 @@ impl CriteoBuilder {
         }
         let files = shards.open()?;
         if files.info().samples() == 0 {
-            return Err(Error::new("has no rows to read").context(redact(&self.paths[0].to_string_lossy())));
+            return Err(
+                Error::new("has no rows to read").context(redact(&self.paths[0].to_string_lossy()))
+            );
         }
         Ok(Criteo { files, format })
     }
@@ -128,6 +130,8 @@ impl CriteoBuilder {
 impl fmt::Debug for CriteoBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths = redact(&format!("{:?}", self.paths));
-        f.debug_struct("CriteoBuilder").field("paths", &format_args!("{paths}")).finish_non_exhaustive()
+        f.debug_struct("CriteoBuilder")
+            .field("paths", &format_args!("{paths}"))
+            .finish_non_exhaustive()
     }
 }

@@ -51,7 +51,10 @@ impl FileSet {
         let mut info = describe(Shard::part);
         let linked = shards().find(|shard| shard.summary.without_links.is_some());
         let without_links = |shard: &Shard| {
-            (describe(Shard::part_without_links), format!("it left out the links in {}", shard.name))
+            (
+                describe(Shard::part_without_links),
+                format!("it left out the links in {}", shard.name),
+            )
         };
         if let Some((then, fault)) = read_twice.or_else(|| linked.map(without_links)) {
             info = info.misread_as(then, fault);
@@ -103,7 +106,9 @@ impl FileSet {
     #[inline]
     fn part_of(&self, index: u64) -> Result<usize> {
         let part = self.starts.partition_point(|&start| start <= index) - 1;
-        (part < self.parts.len()).then_some(part).ok_or_else(|| Error::new(format!("there is no sample {index}")))
+        (part < self.parts.len())
+            .then_some(part)
+            .ok_or_else(|| Error::new(format!("there is no sample {index}")))
     }
 
     /// Lends the stored rows of a request to `take`, if the files are [`Table`](crate::Table)s.
@@ -119,7 +124,9 @@ impl FileSet {
             // The top bit is set for an index outside the part. A loop that cannot stop early is
             // vector code, and most requests lie in one part.
             let outside = |index: &u64| index.wrapping_sub(first) | last.wrapping_sub(*index);
-            let count = match runs.is_empty() && rest.iter().fold(0, |any, it| any | outside(it)) >> 63 == 0 {
+            let count = match runs.is_empty()
+                && rest.iter().fold(0, |any, it| any | outside(it)) >> 63 == 0
+            {
                 true => rest.len(),
                 false => rest.iter().take_while(|index| outside(index) >> 63 == 0).count(),
             };
@@ -157,7 +164,10 @@ impl Source for FileSet {
         let mut places = Vec::with_capacity(request.indices().len());
         for &index in request.indices() {
             let part = self.part_of(index)?;
-            places.push((self.parts[part], shards[self.parts[part]].record(index - self.starts[part])));
+            places.push((
+                self.parts[part],
+                shards[self.parts[part]].record(index - self.starts[part]),
+            ));
         }
         let mut read = || ranges::read(&self.files, &places, request, None);
         let block = read().or_else(|error| {
@@ -191,7 +201,9 @@ impl Source for FileSet {
                 continue;
             };
             for (record, _) in shard.find(&*self.files.format, &[key])? {
-                if shard.rows.contains(&record) && let Err(before) = shard.excluded.binary_search(&record) {
+                if shard.rows.contains(&record)
+                    && let Err(before) = shard.excluded.binary_search(&record)
+                {
                     indices.push(start + record - shard.rows.start - before as u64);
                 }
             }

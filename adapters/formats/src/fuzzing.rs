@@ -13,7 +13,8 @@ use crate::{Shards, Tar};
 pub fn tar(bytes: &[u8], path: &std::path::Path) {
     std::fs::write(path, bytes).expect("the archive can be written");
     if let Ok(files) = Shards::new([path]).open() {
-        let (indices, mut samples): (Vec<u64>, _) = ((0..files.info().samples()).collect(), Vec::new());
+        let (indices, mut samples): (Vec<u64>, _) =
+            ((0..files.info().samples()).collect(), Vec::new());
         files.read(&mut Request::new(&indices), &mut samples).expect("a scanned sample is sound");
         assert_eq!(samples.len(), indices.len());
     }

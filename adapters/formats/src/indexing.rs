@@ -45,7 +45,8 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
     let files = Files::new(Arc::clone(format), vec![shard]);
     let (checksums, field_sets) = checksums(&files)?;
     let Shard { blob, scanned, summary, .. } = &files.shards[0];
-    let contents = checksums.iter().fold(Fingerprint::new(), |hash, &it| hash.word(it.into())).finish();
+    let contents =
+        checksums.iter().fold(Fingerprint::new(), |hash, &it| hash.word(it.into())).finish();
     let mut summary = Summary { contents: Some(contents), ..*summary };
     if summary.is_table {
         summary.signature.probes = summary.probe(blob)?;
@@ -57,7 +58,8 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
         _ => &[],
     };
     for number in 0..checksums.len().max(entries.len()) {
-        let check = checksums.get(number).map_or(0, |it| it ^ Summary::seal(contents, number as u64));
+        let check =
+            checksums.get(number).map_or(0, |it| it ^ Summary::seal(contents, number as u64));
         Entry { check, ..entries.get(number).copied().unwrap_or_default() }.write(len, &mut bytes);
     }
     listed.location.with_ending(INDEX_SUFFIX).write(bytes)?;
@@ -87,7 +89,8 @@ fn checksums(files: &Files) -> Result<(Vec<u32>, FieldSets)> {
         let samples: Vec<Sample> = Block::into_samples(block).collect();
         for alike in samples.chunk_by(|a, b| names(a).eq(names(b))) {
             let first = || (0, alike[0].key().into());
-            sets.entry(names(&alike[0]).map(String::from).collect()).or_insert_with(first).0 += alike.len() as u64;
+            sets.entry(names(&alike[0]).map(String::from).collect()).or_insert_with(first).0 +=
+                alike.len() as u64;
         }
     }
     Ok((checksums, sets))

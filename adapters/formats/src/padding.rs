@@ -12,7 +12,9 @@ const USUAL_BYTES: u64 = 32 << 10;
 const MAX_BLOCKING_FACTOR: u64 = 8192;
 
 pub(crate) fn is_unusual(summary: &Summary) -> bool {
-    !summary.compressed && !summary.is_table && summary.file_bytes.saturating_sub(summary.data_bytes) > USUAL_BYTES
+    !summary.compressed
+        && !summary.is_table
+        && summary.file_bytes.saturating_sub(summary.data_bytes) > USUAL_BYTES
 }
 
 /// Refuses more zeros than usual, unless they fill a last record of a size that `tar -b` is given.

@@ -44,7 +44,11 @@ impl fmt::Display for IndexReport {
     }
 }
 
-pub(crate) fn report(listed: &[Listed], scans: &[Indexed], manifest: Option<String>) -> IndexReport {
+pub(crate) fn report(
+    listed: &[Listed],
+    scans: &[Indexed],
+    manifest: Option<String>,
+) -> IndexReport {
     let shards = || listed.iter().map(|one| one.name.as_str()).zip(scans);
     let total = |of: fn(&Indexed) -> u64| scans.iter().map(of).sum::<u64>();
 

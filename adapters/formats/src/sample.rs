@@ -130,7 +130,8 @@ impl Fields<'_> {
     pub(crate) fn add_with(&mut self, name: impl FnOnce(&mut String), bytes: Range<usize>) {
         assert!(bytes.start <= bytes.end && bytes.end <= self.place.len(), "not in the record");
         let Layout { names, fields, .. } = self.layout;
-        let (start, data) = (names.len(), self.place.start + bytes.start..self.place.start + bytes.end);
+        let (start, data) =
+            (names.len(), self.place.start + bytes.start..self.place.start + bytes.end);
         name(names);
         fields.push(Field { name: start..names.len(), data });
     }
@@ -209,7 +210,8 @@ impl Clone for Sample {
             bytes.extend_from_slice(data);
             fields.push(Field { name: name_at..names.len(), data: data_at..bytes.len() });
         }
-        *samples = vec![Stored { key: 0..self.key().len(), fields: 0..fields.len(), ..*self.stored() }];
+        *samples =
+            vec![Stored { key: 0..self.key().len(), fields: 0..fields.len(), ..*self.stored() }];
         Self { block: Arc::new(block), at: 0 }
     }
 }

@@ -139,7 +139,8 @@ impl<'a> Scanner<'a> {
         if let Some(table) = self.table {
             (summary.is_table, summary.compressed) = (true, table.unpack.is_some());
             summary.data_bytes = table.rows.saturating_mul(table.row_bytes());
-            summary.signature = Signature { records: table.rows, structure: table.fingerprint, probes: 0 };
+            summary.signature =
+                Signature { records: table.rows, structure: table.fingerprint, probes: 0 };
             return Ok(Scan { summary, records: Records::Table(table), notes });
         }
         let records = entries.len();
@@ -151,11 +152,14 @@ impl<'a> Scanner<'a> {
         let whole = if summary.compressed { last_byte } else { summary.file_bytes };
         summary.data_bytes = self.end.unwrap_or(whole);
         if last_byte > summary.data_bytes {
-            return Err(Error::new("a record reaches past the end of the file").cure(stream::UNFINISHED));
+            return Err(
+                Error::new("a record reaches past the end of the file").cure(stream::UNFINISHED)
+            );
         }
         if !summary.compressed {
             let start = |record: usize| entries[..records].get(record).map_or(0, |it| it.offset);
-            summary.probes = [start(records / 2), start(records.saturating_sub(1)), summary.data_bytes];
+            summary.probes =
+                [start(records / 2), start(records.saturating_sub(1)), summary.data_bytes];
         }
         let mut structure = Fingerprint::new();
         for (entry, number) in entries.iter_mut().zip(0..) {
@@ -166,7 +170,8 @@ impl<'a> Scanner<'a> {
         summary.entries = entries.len() as u64;
         let (structure, probes) = (structure.finish(), summary.probe(blob)?);
         summary.signature = Signature { records: records as u64, structure, probes };
-        if summary.compressed && summary.needs_seeking() && summary.data_bytes > MAX_INFLATED_BYTES {
+        if summary.compressed && summary.needs_seeking() && summary.data_bytes > MAX_INFLATED_BYTES
+        {
             let problem = "it is compressed and over 4 GiB, and has links or samples whose members are not adjacent";
             return Err(Error::new(problem)
                 .cure("decompress it, or make it with tar --sort=name -h --hard-dereference"));

@@ -21,7 +21,8 @@ use crate::{padding, stream};
 const MAX_MAPPED_SAMPLE_BYTES: u64 = 32 << 10;
 /// A shard is mapped once this fraction of it has been read, so that a short look stays small.
 const MAP_AFTER: u64 = 128;
-const REINDEX: &str = "restore the file; if it was changed on purpose, run `feedline index` on it again";
+const REINDEX: &str =
+    "restore the file; if it was changed on purpose, run `feedline index` on it again";
 
 /// How a shard's records came to be known.
 #[derive(Debug)]
@@ -189,7 +190,8 @@ impl Shard {
     /// The shard as version 1 of the order saw it.
     pub(crate) fn part_without_links(&self) -> Part<'_> {
         let Some(signature) = self.summary.without_links else { return self.part() };
-        let (records, structure, probes) = (signature.records, signature.structure, signature.probes);
+        let (records, structure, probes) =
+            (signature.records, signature.structure, signature.probes);
         let bytes = self.summary.data_bytes;
         Part { records, rows: 0..records, structure, probes, bytes, ..self.part() }
     }
@@ -222,7 +224,8 @@ impl Shard {
     }
 
     fn check_scan(&self, scan: &Scan) -> Result<()> {
-        let shape = |summary: &Summary| (summary.records(), summary.signature.structure, summary.is_table);
+        let shape =
+            |summary: &Summary| (summary.records(), summary.signature.structure, summary.is_table);
         if shape(&scan.summary) == shape(&self.summary) { Ok(()) } else { Err(self.changed()) }
     }
 
@@ -241,7 +244,9 @@ impl Shard {
 
     #[inline]
     pub(crate) fn index(&self) -> Option<&Index> {
-        let index = self.is_indexed.then(|| self.index.get_or_init(|| Index::new(&self.blob, self.summary)))?;
+        let index = self
+            .is_indexed
+            .then(|| self.index.get_or_init(|| Index::new(&self.blob, self.summary)))?;
         Some(index.renewed.get().unwrap_or(index))
     }
 
@@ -253,7 +258,8 @@ impl Shard {
         };
         if let Ok(summary) = Summary::read(&self.blob.location())
             && summary.version() == 2
-            && (summary.signature, summary.file_bytes) == (self.summary.signature, self.summary.file_bytes)
+            && (summary.signature, summary.file_bytes)
+                == (self.summary.signature, self.summary.file_bytes)
         {
             index.renewed.get_or_init(|| Index::new(&self.blob, summary));
         }
@@ -270,7 +276,10 @@ impl Shard {
             self.is_unprobed.store(false, Relaxed);
         }
         let left = self.reads_to_map.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        if left == Ok(1) && self.blob.map(set_bytes)? && let Some(index) = self.index() {
+        if left == Ok(1)
+            && self.blob.map(set_bytes)?
+            && let Some(index) = self.index()
+        {
             if index.blob.map(set_bytes)? {
                 index.blob.close();
             }
@@ -285,7 +294,9 @@ impl Shard {
     /// The bytes of a compressed shard, from their start.
     pub(crate) fn unpack(&self, still_wanted: &StillWanted) -> Result<Box<dyn Read + Send>> {
         match self.scanned.get().map(|records| &**records) {
-            Some(Records::Table(Table { unpack: Some(unpack), .. })) => unpack(Arc::clone(still_wanted)),
+            Some(Records::Table(Table { unpack: Some(unpack), .. })) => {
+                unpack(Arc::clone(still_wanted))
+            }
             _ => Ok(stream::open(&self.blob, Arc::clone(still_wanted))?.0),
         }
     }

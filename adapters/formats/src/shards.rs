@@ -100,7 +100,8 @@ impl<'a> Shards<'a> {
     /// Opens the shards. One with no index, or a stale one, is scanned. Nothing is written.
     pub fn open(&self) -> Result<FileSet> {
         let (started, said) = (Instant::now(), Once::new());
-        let mut listing = Listing::new(&self.names, &self.formats, self.split.as_deref(), Some("train"))?;
+        let mut listing =
+            Listing::new(&self.names, &self.formats, self.split.as_deref(), Some("train"))?;
         listing.consult_manifest()?;
         let format = Arc::clone(&listing.format);
         let opened = self.each(&listing.shards, |listed| {

@@ -110,7 +110,11 @@ fn pass_over(
 }
 
 /// Up to `bytes` bytes of `stream`.
-pub(crate) fn read_whole(stream: &mut dyn Read, bytes: u64, still_wanted: &StillWanted) -> Result<Vec<u8>> {
+pub(crate) fn read_whole(
+    stream: &mut dyn Read,
+    bytes: u64,
+    still_wanted: &StillWanted,
+) -> Result<Vec<u8>> {
     let mut whole = Vec::new();
     pass_over(stream, bytes, &mut whole, still_wanted).map(|()| whole)
 }
@@ -127,7 +131,12 @@ impl Stream {
     }
 
     /// Fills `out` from `offset`, which must not be behind.
-    pub(crate) fn copy(&mut self, offset: u64, out: &mut [u8], still_wanted: &StillWanted) -> Result<()> {
+    pub(crate) fn copy(
+        &mut self,
+        offset: u64,
+        out: &mut [u8],
+        still_wanted: &StillWanted,
+    ) -> Result<()> {
         pass_over(&mut self.bytes, offset - self.position, &mut io::sink(), still_wanted)?;
         self.position = offset + out.len() as u64;
         self.bytes.read_exact(out).map_err(read_error)

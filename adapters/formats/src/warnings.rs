@@ -18,7 +18,12 @@ const SLOW_SCAN: Duration = Duration::from_secs(2);
 const MANY_SHARDS: usize = 64;
 
 /// `took` is the time that opening them took.
-pub(crate) fn warn_of(format: &dyn Format, shards: &[Shard], origins: &[Origin], took: Duration) -> Result<()> {
+pub(crate) fn warn_of(
+    format: &dyn Format,
+    shards: &[Shard],
+    origins: &[Origin],
+    took: Duration,
+) -> Result<()> {
     let mut seen = HashSet::new();
     if let Some(again) = shards.iter().find(|shard| !seen.insert(&shard.name)) {
         let again = again.blob.location();
@@ -35,7 +40,8 @@ pub(crate) fn warn_of(format: &dyn Format, shards: &[Shard], origins: &[Origin],
         ));
     }
     let origins_where = |remote: bool| {
-        let wanted = move |shard: &Shard| shard.blob.is_remote() == remote && !shard.summary.is_table;
+        let wanted =
+            move |shard: &Shard| shard.blob.is_remote() == remote && !shard.summary.is_table;
         shards.iter().zip(origins).filter(move |(shard, _)| wanted(shard)).map(|(_, origin)| origin)
     };
     let scanned = origins_where(false).filter(|origin| matches!(origin, Origin::Scan)).count();

@@ -109,12 +109,19 @@ impl<'a> Text<'a> {
     }
 
     /// Parses items up to `close`, and says whether there was a comma.
-    fn items(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<bool> {
+    fn items(
+        &mut self,
+        close: char,
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
         let mut has_comma = false;
         while !self.take(close) {
             item(self)?;
             if !self.take(',') {
-                return self.take(close).then_some(has_comma).ok_or_else(|| self.expected(&format!("`{close}`")));
+                return self
+                    .take(close)
+                    .then_some(has_comma)
+                    .ok_or_else(|| self.expected(&format!("`{close}`")));
             }
             has_comma = true;
         }
@@ -122,12 +129,15 @@ impl<'a> Text<'a> {
     }
 
     fn literal(&mut self, depth: usize) -> Result<Literal> {
-        if let Some((_, close)) = [('(', ')'), ('[', ']')].into_iter().find(|pair| self.take(pair.0)) {
+        if let Some((_, close)) =
+            [('(', ')'), ('[', ']')].into_iter().find(|pair| self.take(pair.0))
+        {
             if depth == MAX_NESTING {
                 return Err(Error::new(format!("lists are nested over {MAX_NESTING} deep")));
             }
             let mut items = Vec::new();
-            let has_comma = self.items(close, |text| text.literal(depth + 1).map(|it| items.push(it)))?;
+            let has_comma =
+                self.items(close, |text| text.literal(depth + 1).map(|it| items.push(it)))?;
             let is_bracketed = close == ')' && items.len() == 1 && !has_comma;
             return Ok(if is_bracketed { items.remove(0) } else { Literal::List(items) });
         }

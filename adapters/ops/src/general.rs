@@ -11,7 +11,8 @@ pub(crate) fn keep(call: &Call) -> Result<impl Op + use<>> {
     let names = call.texts()?;
     Ok(move |example: &mut Example, _: &mut SampleRng| {
         let others = example.iter().map(|field| field.0.to_owned());
-        let others: Vec<_> = others.filter(|it| !it.starts_with('_') && !names.contains(it)).collect();
+        let others: Vec<_> =
+            others.filter(|it| !it.starts_with('_') && !names.contains(it)).collect();
         others.iter().for_each(|name| _ = example.remove(name));
         Ok(())
     })

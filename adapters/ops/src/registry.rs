@@ -26,7 +26,11 @@ impl Default for Ops {
 impl Ops {
     /// Adds or replaces the op `name`. `make` checks its arguments, before any sample is read.
     #[must_use]
-    pub fn with<O: Op>(mut self, name: &str, make: impl Fn(&Call) -> Result<O> + Send + Sync + 'static) -> Self {
+    pub fn with<O: Op>(
+        mut self,
+        name: &str,
+        make: impl Fn(&Call) -> Result<O> + Send + Sync + 'static,
+    ) -> Self {
         self.0.insert(name.into(), Arc::new(move |call| Ok(Box::new(make(call)?))));
         self
     }
@@ -36,7 +40,8 @@ impl Ops {
         let calls = Call::parse_all(pp).map_err(|error| error.context("pp"))?;
         let step = |(at, call): (usize, &Call)| {
             let make = self.0.get(&call.name).ok_or_else(|| {
-                Error::new(format!("pp: there is no op {}", call.name)).cure(format!("the ops are: {self:?}"))
+                Error::new(format!("pp: there is no op {}", call.name))
+                    .cure(format!("the ops are: {self:?}"))
             })?;
             let earlier = calls[..at].iter().filter(|other| other.name == call.name).count();
             let key = Fingerprint::new().bytes(call.name.as_bytes()).word(earlier as u64);
@@ -62,7 +67,8 @@ impl Pp {
     pub fn apply(&self, example: &mut Example, rng: &mut SampleRng) -> Result<()> {
         let sample = rng.below(u64::MAX);
         self.0.iter().try_for_each(|(name, key, op)| {
-            op.apply(example, &mut SampleRng::keyed(key.word(sample))).map_err(|error| error.context(name))
+            op.apply(example, &mut SampleRng::keyed(key.word(sample)))
+                .map_err(|error| error.context(name))
         })
     }
 }

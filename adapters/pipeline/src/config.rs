@@ -39,7 +39,11 @@ pub struct Config {
 impl From<Spec> for Config {
     fn from(spec: Spec) -> Self {
         let (registry, progress) = (Registry::default(), Arc::new(|_, _| ()));
-        Self { spec, file: None, options: Options { registry, decode: true, checksums: false, progress } }
+        Self {
+            spec,
+            file: None,
+            options: Options { registry, decode: true, checksums: false, progress },
+        }
     }
 }
 
@@ -49,7 +53,9 @@ impl Config {
         let paths: Vec<PathBuf> = data.as_ref().iter().map(|path| path.as_ref().into()).collect();
         let named = paths.iter().map(Location::new).collect::<Result<Vec<_>>>()?;
         match named.into_iter().find(|it| it.file_name().to_ascii_lowercase().ends_with(".toml")) {
-            Some(path) if paths.len() == 1 => Ok(Self { file: Some(path.clone()), ..file::read(&path)?.into() }),
+            Some(path) if paths.len() == 1 => {
+                Ok(Self { file: Some(path.clone()), ..file::read(&path)?.into() })
+            }
             Some(path) => Err(Error::new(format!("{path} is a pipeline file, which comes alone"))),
             None => Ok(Spec { sources: vec![SourceSpec::new(paths)], ..Spec::default() }.into()),
         }

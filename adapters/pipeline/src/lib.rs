@@ -72,8 +72,8 @@ pub use feedline_storage as storage;
 pub use feedline_storage::{file, remote};
 pub use log::recorder;
 pub use registry::Registry;
-pub use spec::value::{SourceSpec, Spec};
 pub use run::{Run, Summary};
+pub use spec::value::{SourceSpec, Spec};
 
 /// The examples in the README and the manual are compiled and run as tests.
 #[cfg(doctest)]

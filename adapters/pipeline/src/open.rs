@@ -47,7 +47,8 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
     })?;
 
     // Sources of one columnar format need no stage, since the format writes their batches itself.
-    let active = || spec.sources.iter().zip(&opened).filter_map(|(it, open)| Some((it, open.as_ref()?)));
+    let active =
+        || spec.sources.iter().zip(&opened).filter_map(|(it, open)| Some((it, open.as_ref()?)));
     let columnar = active().map(|(_, open)| Arc::clone(&open.format)).next().filter(|first| {
         let is_plain = |(source, open): (&SourceSpec, &Opened)| {
             open.format.name() == first.name() && open.pp.is_none() && source.fields.is_none()
@@ -55,10 +56,13 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
         first.columnar().is_some() && spec.pack.is_empty() && active().all(is_plain)
     });
     let staged = |number: usize| {
-        let Some(open) = &opened[number] else { unreachable!("a source of weight 0 is never opened") };
+        let Some(open) = &opened[number] else {
+            unreachable!("a source of weight 0 is never opened")
+        };
         match columnar {
             Some(_) => open.pipeline.clone(),
-            None => Decoder::new(spec, &spec.sources[number], open, options).after(open.pipeline.clone()),
+            None => Decoder::new(spec, &spec.sources[number], open, options)
+                .after(open.pipeline.clone()),
         }
     };
     let mut pipeline = match &spec.sources[..] {
@@ -160,7 +164,11 @@ impl Decoder {
         Self {
             format: Arc::clone(&open.format),
             pp: open.pp.clone(),
-            names: if is_packed { Some(lowercase(spec.pack.keys())) } else { source.fields.as_ref().map(lowercase) },
+            names: if is_packed {
+                Some(lowercase(spec.pack.keys()))
+            } else {
+                source.fields.as_ref().map(lowercase)
+            },
             is_packed,
             decodes: keeps_fields || spec.skip_errors || open.pp.is_some(),
             keeps_fields,
@@ -182,7 +190,8 @@ impl Decoder {
 
     #[inline]
     fn run(&self, sample: &Sample, rng: &mut SampleRng) -> Result<Record> {
-        let mut record = Record { crc32: self.checksums.then(|| sample.crc32()), ..Record::default() };
+        let mut record =
+            Record { crc32: self.checksums.then(|| sample.crc32()), ..Record::default() };
         if self.decodes {
             let mut fields = self.decode(sample)?;
             if let Some(pp) = &self.pp {
@@ -198,12 +207,15 @@ impl Decoder {
     fn decode(&self, sample: &Sample) -> Result<Example> {
         let mut typed = self.format.decode(sample).transpose()?;
         let Some(names) = &self.names else {
-            let by_endings = if self.pp.is_some() { decode::fields_but_pictures } else { decode::fields };
+            let by_endings =
+                if self.pp.is_some() { decode::fields_but_pictures } else { decode::fields };
             return typed.map_or_else(|| by_endings(sample), Ok);
         };
         names.iter().try_fold(Example::new(), |example, name| {
             let value = match &mut typed {
-                Some(all) => all.remove(name).ok_or_else(|| Error::new(format!("there is no field {name}")))?,
+                Some(all) => all
+                    .remove(name)
+                    .ok_or_else(|| Error::new(format!("there is no field {name}")))?,
                 None if self.is_packed => decode::tokens(sample, name)?.into(),
                 None => decode::named(sample, name, self.pp.is_none())?,
             };

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use feedline_core::Result;
 use feedline_formats::{FileSet, Sample};
-use feedline_loader::{Array, Arrays, Collate, DType, Example, Info, Packable, Request, Rows, Source};
+use feedline_loader::{
+    Array, Arrays, Collate, DType, Example, Info, Packable, Request, Rows, Source,
+};
 
 /// The column that holds the samples' checksums.
 pub(crate) const CRC32: &str = "_crc32";
@@ -25,7 +27,12 @@ impl Collate for Record {
                 *cell = row.and_then(|record| record.crc32).unwrap_or(0);
             }
         }
-        if rows.samples().iter().chain(rows.template()).all(|record| record.fields.iter().len() == 0) {
+        if rows
+            .samples()
+            .iter()
+            .chain(rows.template())
+            .all(|record| record.fields.iter().len() == 0)
+        {
             return Ok(());
         }
         Example::collate_within(rows, |record| &record.fields, arrays)
@@ -62,7 +69,9 @@ impl Source for Records {
     fn read(&self, request: &mut Request<'_>, out: &mut Vec<Record>) -> Result<()> {
         let mut samples = Vec::with_capacity(request.indices().len());
         self.0.read(request, &mut samples)?;
-        out.extend(samples.into_iter().map(|sample| Record { stored: Some(sample), ..Record::default() }));
+        out.extend(
+            samples.into_iter().map(|sample| Record { stored: Some(sample), ..Record::default() }),
+        );
         Ok(())
     }
 

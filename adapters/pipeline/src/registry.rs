@@ -31,19 +31,27 @@ impl Default for Registry {
 impl Registry {
     /// Adds a format, which `make` sets up for a source. It is found by its files' endings, or by
     /// its name.
-    pub fn format<F: Format>(mut self, make: impl Fn(&SourceSpec) -> Result<F> + Send + Sync + 'static) -> Self {
+    pub fn format<F: Format>(
+        mut self,
+        make: impl Fn(&SourceSpec) -> Result<F> + Send + Sync + 'static,
+    ) -> Self {
         self.formats.push(Arc::new(move |source| Ok(Arc::new(make(source)?))));
         self
     }
 
     /// Adds the op `name`, which `make` sets up from its arguments.
-    pub fn op<O: Op>(self, name: &str, make: impl Fn(&Call) -> Result<O> + Send + Sync + 'static) -> Self {
+    pub fn op<O: Op>(
+        self,
+        name: &str,
+        make: impl Fn(&Call) -> Result<O> + Send + Sync + 'static,
+    ) -> Self {
         Self { ops: self.ops.with(name, make), ..self }
     }
 
     /// The files of `source`, to be opened or indexed.
     pub fn shards<'a>(&self, source: &SourceSpec) -> Result<Shards<'a>> {
-        let mut formats = self.formats.iter().map(|make| make(source)).collect::<Result<Vec<_>>>()?;
+        let mut formats =
+            self.formats.iter().map(|make| make(source)).collect::<Result<Vec<_>>>()?;
         if let Some(name) = &source.format {
             let Some(at) = formats.iter().rposition(|format| format.name() == name) else {
                 let names: Vec<&str> = formats.iter().map(|format| format.name()).collect();

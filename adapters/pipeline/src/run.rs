@@ -45,7 +45,16 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// A run of these batches.
     pub fn new(batches: Batches<Arrays>, world: World) -> Self {
-        Self { batches, world, print: None, dump: None, log: None, save: None, save_every: None, monitor: None }
+        Self {
+            batches,
+            world,
+            print: None,
+            dump: None,
+            log: None,
+            save: None,
+            save_every: None,
+            monitor: None,
+        }
     }
 
     /// Writes a JSON line a step to `out`, with the keys and any checksums.

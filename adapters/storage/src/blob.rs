@@ -158,10 +158,12 @@ pub fn copy_ranges(
             Kind::File(_) => blob.prefetch(range, 1),
         }
     }
-    let fetched = if remote.is_empty() { Fetched::default() } else { fetch(&remote, still_wanted)? };
+    let fetched =
+        if remote.is_empty() { Fetched::default() } else { fetch(&remote, still_wanted)? };
     let mut fetched = (0..remote.len()).map(|number| fetched.get(number));
     let mut later = ranges.iter();
-    let mut prefetch_next = || later.next().map(|(blob, range)| blob.prefetch(range, PREFETCH_BYTES));
+    let mut prefetch_next =
+        || later.next().map(|(blob, range)| blob.prefetch(range, PREFETCH_BYTES));
     (0..PREFETCH_RANGES).for_each(|_| _ = prefetch_next());
     let adjoins = |a: &(&Blob, Range<u64>), b: &(&Blob, Range<u64>)| {
         a.1.end == b.1.start && a.0.id == b.0.id && !a.0.is_remote()

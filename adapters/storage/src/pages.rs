@@ -62,7 +62,8 @@ impl PageCache {
         let key = |(blob, range): &(&Blob, Range<u64>)| (blob.id, range.start / PAGE_BYTES);
         let cached: Vec<_> = ranges.iter().map(|range| self.0.get(&key(range))).collect();
         let missing = ranges.iter().zip(&cached).filter(|(_, page)| page.is_none());
-        let loaded = self.load(missing.map(|(range, _)| (key(range), range.0)).collect(), still_wanted)?;
+        let loaded =
+            self.load(missing.map(|(range, _)| (key(range), range.0)).collect(), still_wanted)?;
         for (range, page) in ranges.iter().zip(&cached) {
             let page = page.as_ref().unwrap_or_else(|| &loaded[&key(range)]);
             let bytes = out.split_off_mut(..length(&range.1)).expect("the buffer holds all ranges");

@@ -1,9 +1,9 @@
 //! A blob as a stream.
 
+use std::fmt;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
-use std::fmt;
 
 use feedline_core::Result;
 

@@ -16,7 +16,8 @@ const BLOCK_BYTES: u128 = 1 << 20;
 const BLOCK_SAMPLES: u64 = 1024;
 
 /// How each epoch is permuted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Shuffle {
     /// Any sample may come anywhere.

@@ -62,7 +62,11 @@ impl Summary {
 
     pub(crate) fn to_bytes(self) -> Vec<u8> {
         let Signature { records, structure, probes } = self.signature;
-        let flags = [(self.compressed, COMPRESSED), (self.is_table, TABLE), (self.without_links.is_some(), HAS_LINKS)];
+        let flags = [
+            (self.compressed, COMPRESSED),
+            (self.is_table, TABLE),
+            (self.without_links.is_some(), HAS_LINKS),
+        ];
         let flags = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
         let mut words = vec![MAGIC, self.version(), flags, self.file_bytes, self.data_bytes];
         words.extend([records, self.entries, self.left_out]);

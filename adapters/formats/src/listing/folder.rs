@@ -28,12 +28,19 @@ pub(crate) fn files_in(folder: &Location) -> Result<Vec<Listed>> {
 }
 
 /// The shards among a folder's files, unless one of the others should be a shard.
-pub(crate) fn shards_among(files: Vec<Listed>, folder: &Location, endings: Endings<'_>) -> Result<Vec<Listed>> {
+pub(crate) fn shards_among(
+    files: Vec<Listed>,
+    folder: &Location,
+    endings: Endings<'_>,
+) -> Result<Vec<Listed>> {
     let is_shard = |file: &Listed| {
         file.summary.is_some() || endings.kind(&file.location.file_name()) == FileKind::Shard
     };
     let (shards, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_shard);
-    endings.check_none_missing(others.iter().map(Listed::location), shards.iter().map(Listed::location))?;
+    endings.check_none_missing(
+        others.iter().map(Listed::location),
+        shards.iter().map(Listed::location),
+    )?;
     if shards.is_empty() {
         return Err(Error::new(format!("{folder} holds no {endings} file")));
     }
@@ -59,10 +66,14 @@ fn in_manifest(file: &Location) -> Result<Vec<Listed>> {
 /// Hugging Face's client keeps unfinished downloads in a hidden folder at the top of its target.
 fn check_no_hub_download(folder: &Path) -> Result<()> {
     let folder = path::absolute(folder).map_err(|error| Error::at(folder.display(), error))?;
-    let downloads = |top: &Path| Some(top.join(".cache/huggingface/download").join(folder.strip_prefix(top).ok()?));
+    let downloads = |top: &Path| {
+        Some(top.join(".cache/huggingface/download").join(folder.strip_prefix(top).ok()?))
+    };
     let mut files = folder.ancestors().filter_map(downloads).flat_map(WalkDir::new).flatten();
     match files.find(|file| file.path().extension().is_some_and(|ending| ending == "incomplete")) {
-        Some(file) => Endings(&[]).check(&FileKind::Unfinished(None), &Location::Path(file.into_path())),
+        Some(file) => {
+            Endings(&[]).check(&FileKind::Unfinished(None), &Location::Path(file.into_path()))
+        }
         None => Ok(()),
     }
 }

@@ -48,7 +48,9 @@ fn detect<'a, 'b>(
     files: impl Iterator<Item = &'b Location> + Clone,
 ) -> Result<Option<&'a Arc<dyn Format>>> {
     let occurs = |format: &&Arc<dyn Format>| {
-        files.clone().any(|file| Endings(format.endings()).kind(&file.file_name()) == FileKind::Shard)
+        files
+            .clone()
+            .any(|file| Endings(format.endings()).kind(&file.file_name()) == FileKind::Shard)
     };
     if let Some(first) = formats.first().filter(occurs) {
         return Ok(Some(first));
@@ -85,27 +87,44 @@ impl Listing {
         let (all_endings, usual) = (Endings(&all_endings), &formats[0]);
         let is_alone = locations.clone().nth(1).is_none();
         let mut folders = locations.clone().filter(|it| all_endings.is_folder(it));
-        while let Some(wanted) = split.or(default_split) && let Some(folder) = folders.next() {
+        while let Some(wanted) = split.or(default_split)
+            && let Some(folder) = folders.next()
+        {
             let Some(file) = energon::split_file(folder)? else { continue };
             if !is_alone {
-                return Err(Error::new(format!("{folder} has splits, which would be read together"))
-                    .cure("name it alone, or make it a source of its own in a pipeline file"));
+                return Err(Error::new(format!(
+                    "{folder} has splits, which would be read together"
+                ))
+                .cure("name it alone, or make it a source of its own in a pipeline file"));
             }
             if split.is_none() {
                 warn(format_args!("{folder} has splits and none is named, so {wanted} is used"));
             }
             let shards = energon::list(folder, file, wanted)?;
-            let format = Arc::clone(detect(formats, shards.iter().map(Listed::location))?.unwrap_or(usual));
+            let format =
+                Arc::clone(detect(formats, shards.iter().map(Listed::location))?.unwrap_or(usual));
             let (folder, listed, markers) = (Some(folder.clone()), Vec::new(), Vec::new());
-            return Ok(Self { format, shards, folder, listed, markers, is_split: true, is_complete: false });
+            return Ok(Self {
+                format,
+                shards,
+                folder,
+                listed,
+                markers,
+                is_split: true,
+                is_complete: false,
+            });
         }
 
         // If no name shows the format, the first folder's files do. It is listed only once.
         let (mut format, mut first_folder) = (detect(formats, locations.clone())?, None);
-        let has_files = |it: &&Location| all_endings.is_folder(it) || is_alone && it.file_name() == MANIFEST;
-        if format.is_none() && let Some(folder) = locations.clone().find(has_files) {
+        let has_files =
+            |it: &&Location| all_endings.is_folder(it) || is_alone && it.file_name() == MANIFEST;
+        if format.is_none()
+            && let Some(folder) = locations.clone().find(has_files)
+        {
             let files = files_in(folder)?;
-            format = detect(formats, files.iter().map(Listed::location)).map_err(|it| it.context(folder))?;
+            format = detect(formats, files.iter().map(Listed::location))
+                .map_err(|it| it.context(folder))?;
             first_folder = Some((folder.clone(), files));
         }
         let format = format.unwrap_or(usual);

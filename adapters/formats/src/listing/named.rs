@@ -22,12 +22,15 @@ impl Named {
         // A shell expands a glob that is not quoted, so a shard's side files may be named with it.
         let shards: HashSet<PathBuf> = (expanded.iter())
             .filter_map(|it| match it {
-                Expanded::Name(file) if endings.kind_at(file) == FileKind::Shard => shared_start(file),
+                Expanded::Name(file) if endings.kind_at(file) == FileKind::Shard => {
+                    shared_start(file)
+                }
                 _ => None,
             })
             .collect();
         let is_beside_shard = |file: &Location| {
-            is_side_file(file, endings) && shared_start(file).is_some_and(|start| shards.contains(&start))
+            is_side_file(file, endings)
+                && shared_start(file).is_some_and(|start| shards.contains(&start))
         };
 
         let mut named = Self::default();
@@ -35,7 +38,9 @@ impl Named {
             match expanded {
                 Expanded::Name(file) if is_beside_shard(&file) => {}
                 Expanded::Name(file) => {
-                    if !shards.is_empty() && matches!(endings.kind_at(&file), FileKind::Unfinished(_)) {
+                    if !shards.is_empty()
+                        && matches!(endings.kind_at(&file), FileKind::Unfinished(_))
+                    {
                         endings.check(&endings.kind_at(&file), &file)?;
                     }
                     named.locations.push(file);

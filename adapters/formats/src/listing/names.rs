@@ -64,7 +64,8 @@ impl Endings<'_> {
     fn end_in(self, name: &str) -> Option<usize> {
         name.rmatch_indices('.').find_map(|(dot, _)| {
             let rest = &name[dot + 1..];
-            let word = rest.split(|it: char| !it.is_ascii_alphanumeric()).next().unwrap_or_default();
+            let word =
+                rest.split(|it: char| !it.is_ascii_alphanumeric()).next().unwrap_or_default();
             // s5cmd adds digits with no dot.
             let letters = word.trim_end_matches(|it: char| it.is_ascii_digit());
             if self.has(letters) {
@@ -139,9 +140,10 @@ impl Endings<'_> {
         let (problem, cure) = match kind {
             FileKind::Shard | FileKind::Side | FileKind::Unknown => return Ok(()),
             FileKind::Unfinished(_) => ("is an unfinished download", finish.into()),
-            FileKind::Suffixed(_) => {
-                ("looks like an unfinished download", format!("{finish}; a shard's name ends in {self}"))
-            }
+            FileKind::Suffixed(_) => (
+                "looks like an unfinished download",
+                format!("{finish}; a shard's name ends in {self}"),
+            ),
             FileKind::Compressed => {
                 ("is in a compression that cannot be read", format!("make it a {self} file"))
             }
@@ -154,7 +156,8 @@ impl Endings<'_> {
         let name = file.file_name();
         let lower = name.to_ascii_lowercase();
         let archive = &lower[..self.end_in(&lower).unwrap_or(lower.len())];
-        let end = archive.strip_suffix(".gz").filter(|it| it.contains('.')).unwrap_or(archive).rfind('.');
+        let end =
+            archive.strip_suffix(".gz").filter(|it| it.contains('.')).unwrap_or(archive).rfind('.');
         let name = name[..end.unwrap_or(name.len())].trim_start_matches('.');
         file.parent().map_or(name.into(), |folder| folder.join(name).to_string())
     }
@@ -166,15 +169,20 @@ impl Endings<'_> {
         files: impl Iterator<Item = &'a Location>,
         shards: impl Iterator<Item = &'a Location> + Clone,
     ) -> Result<()> {
-        let stems = LazyCell::new(|| shards.clone().map(|it| self.stem(it)).collect::<HashSet<_>>());
-        let series = |stem: &String| stem.trim_end_matches(|it: char| it.is_ascii_digit()).to_owned();
+        let stems =
+            LazyCell::new(|| shards.clone().map(|it| self.stem(it)).collect::<HashSet<_>>());
+        let series =
+            |stem: &String| stem.trim_end_matches(|it: char| it.is_ascii_digit()).to_owned();
         let all_series = LazyCell::new(|| stems.iter().map(series).collect::<HashSet<_>>());
         for file in files {
             let name = file.file_name().to_ascii_lowercase();
-            let is_packed = name.rsplit_once('.').is_some_and(|it| it.1 == "gz" || is_in(COMPRESSIONS, it.1));
+            let is_packed =
+                name.rsplit_once('.').is_some_and(|it| it.1 == "gz" || is_in(COMPRESSIONS, it.1));
             let kind = match self.kind(&name) {
                 // Such as `shard-1.zst` beside `shard-0.tar`.
-                FileKind::Unknown if is_packed && all_series.contains(&series(&self.stem(file))) => {
+                FileKind::Unknown
+                    if is_packed && all_series.contains(&series(&self.stem(file))) =>
+                {
                     FileKind::Compressed
                 }
                 kind => kind,

@@ -19,7 +19,10 @@ use crate::stream;
 pub(crate) type Repeats = HashMap<usize, usize>;
 
 /// A name that the user gave twice is no repeat: it is a way to give a shard more weight.
-pub(crate) fn find<'a>(listing: &Listing, summary: &dyn Fn(usize) -> &'a Summary) -> Result<Repeats> {
+pub(crate) fn find<'a>(
+    listing: &Listing,
+    summary: &dyn Fn(usize) -> &'a Summary,
+) -> Result<Repeats> {
     if listing.is_split {
         return Ok(Repeats::new());
     }
@@ -41,7 +44,8 @@ pub(crate) fn find<'a>(listing: &Listing, summary: &dyn Fn(usize) -> &'a Summary
         for number in group {
             let Listed { location, name, argument, .. } = &shards[number];
             let same_file = *by_file.entry(identity(location)?).or_insert(number);
-            let same_stem = *by_stem.entry(Endings(listing.format.endings()).stem(location)).or_insert(number);
+            let same_stem =
+                *by_stem.entry(Endings(listing.format.endings()).stem(location)).or_insert(number);
             let original = if same_file != number {
                 let is_named_again = *name == shards[same_file].name
                     && !repeats.contains_key(&same_file)

@@ -58,12 +58,17 @@ impl Files {
         wanted: impl Iterator<Item = (&'a Shard, &'a Index, u64)> + Clone,
         still_wanted: &dyn Fn() -> Result<()>,
     ) -> Result<Vec<Entry>> {
-        let mut ranges: Vec<(&Blob, Range<u64>)> = Vec::with_capacity(wanted.size_hint().1.unwrap_or(0));
-        ranges.extend(wanted.clone().map(|(_, it, number)| (&it.blob, it.summary.entry_range(number))));
+        let mut ranges: Vec<(&Blob, Range<u64>)> =
+            Vec::with_capacity(wanted.size_hint().1.unwrap_or(0));
+        ranges.extend(
+            wanted.clone().map(|(_, it, number)| (&it.blob, it.summary.entry_range(number))),
+        );
         let count = ranges.len();
         // A shard and its index may both have been replaced since their manifest was written.
         let firsts = wanted.filter(|(_, _, number)| *number == 0);
-        ranges.extend(firsts.clone().map(|(_, it, _)| (&it.blob, 0..it.summary.stored_bytes() as u64)));
+        ranges.extend(
+            firsts.clone().map(|(_, it, _)| (&it.blob, 0..it.summary.stored_bytes() as u64)),
+        );
 
         let mut bytes = vec![0; ranges.iter().map(|(_, range)| length(range)).sum()];
         let copied = match self.remote {
@@ -77,9 +82,11 @@ impl Files {
             _ => error,
         })?;
         let mut rest = &bytes[..];
-        let mut pieces = ranges.iter().map(|(_, range)| rest.split_off(..length(range)).unwrap_or_default());
+        let mut pieces =
+            ranges.iter().map(|(_, range)| rest.split_off(..length(range)).unwrap_or_default());
         let entries = pieces.by_ref().take(count).map(Entry::from_bytes).collect();
-        match firsts.zip(pieces).find(|((_, index, _), stored)| index.summary.to_bytes() != *stored) {
+        match firsts.zip(pieces).find(|((_, index, _), stored)| index.summary.to_bytes() != *stored)
+        {
             Some(((shard, ..), _)) => Err(shard.changed()),
             None => Ok(entries),
         }
@@ -98,13 +105,18 @@ impl Files {
         let mut copy = || loop {
             match cursor {
                 Cursor::Inflated(open, whole) if *open == number => {
-                    let stored = whole.get(offset as usize..).and_then(|rest| rest.get(..out.len()));
+                    let stored =
+                        whole.get(offset as usize..).and_then(|rest| rest.get(..out.len()));
                     out.copy_from_slice(stored.ok_or_else(|| shard.changed())?);
                     return Ok(());
                 }
                 Cursor::Streaming(open, stream) if *open == number && stream.position <= offset => {
                     stream.copy(offset, out, still_wanted)?;
-                    return if stream.position == end { stream.finish(still_wanted) } else { Ok(()) };
+                    return if stream.position == end {
+                        stream.finish(still_wanted)
+                    } else {
+                        Ok(())
+                    };
                 }
                 _ if shard.summary.needs_seeking() => {
                     *cursor = Cursor::Inflated(number, inflated(shard, still_wanted)?);

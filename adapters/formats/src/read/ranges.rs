@@ -59,7 +59,9 @@ pub(crate) fn read(
             files.format.fields(&bytes[start..at], fields)
         });
         if let Some(contents) = contents {
-            if named.is_err() || block.checksum_of_last() != entry.check ^ Summary::seal(contents, number) {
+            if named.is_err()
+                || block.checksum_of_last() != entry.check ^ Summary::seal(contents, number)
+            {
                 return Err(shard.changed());
             }
             continue;
@@ -110,7 +112,10 @@ fn pieces<'a>(
             let entry = entry.filter(is_sound).ok_or_else(|| shard.changed())?;
             sizes[slot] = sizes[slot].saturating_add(entry.len);
             if sizes[slot] > data_bytes.saturating_add(MAX_SHARED_BYTES) {
-                return Err(in_file(&shard.blob, Error::new("the links of one sample stand for over 4 GiB")));
+                return Err(in_file(
+                    &shard.blob,
+                    Error::new("the links of one sample stand for over 4 GiB"),
+                ));
             }
             pieces[at].entry = entry;
             if entry.next != 0 {
@@ -125,12 +130,20 @@ fn pieces<'a>(
 }
 
 /// Copies the pieces end to end into `block`, and gives the place of the first.
-fn copy(files: &Files, pieces: &[Piece<'_>], request: &mut Request<'_>, block: &mut Block) -> Result<usize> {
+fn copy(
+    files: &Files,
+    pieces: &[Piece<'_>],
+    request: &mut Request<'_>,
+    block: &mut Block,
+) -> Result<usize> {
     // Samples may have been appended within tar's padding, which leaves the size as it was. A remote
     // shard is not probed, so its end is fetched with its last sample, as a rule in one request.
     let is_last = |piece: &&Piece<'_>| {
         let Shard { summary, blob, .. } = piece.shard;
-        files.remote && piece.number + 1 == summary.records() && !summary.compressed && blob.is_remote()
+        files.remote
+            && piece.number + 1 == summary.records()
+            && !summary.compressed
+            && blob.is_remote()
     };
     let end_of = |Shard { summary, .. }: &Shard| {
         summary.data_bytes..summary.file_bytes.min(summary.data_bytes + END_BYTES)
@@ -149,7 +162,8 @@ fn copy(files: &Files, pieces: &[Piece<'_>], request: &mut Request<'_>, block: &
             }
             continue;
         }
-        let mut ranges: Vec<_> = pieces.iter().map(|it| (&*it.shard.blob, it.entry.range())).collect();
+        let mut ranges: Vec<_> =
+            pieces.iter().map(|it| (&*it.shard.blob, it.entry.range())).collect();
         let data_bytes: usize = ranges.iter().map(|(_, range)| length(range)).sum();
         let lasts = || pieces.iter().filter(is_last).map(|piece| piece.shard);
         ranges.extend(lasts().map(|shard| (&*shard.blob, end_of(shard))));
@@ -157,7 +171,12 @@ fn copy(files: &Files, pieces: &[Piece<'_>], request: &mut Request<'_>, block: &
         at += data_bytes;
         let mut ends = &block.bytes[at..];
         for shard in lasts() {
-            if ends.split_off(..length(&end_of(shard))).unwrap_or_default().iter().any(|&it| it != 0) {
+            if ends
+                .split_off(..length(&end_of(shard)))
+                .unwrap_or_default()
+                .iter()
+                .any(|&it| it != 0)
+            {
                 return Err(shard.changed());
             }
         }

@@ -83,10 +83,12 @@ pub(crate) fn read<R>(
     for column in 0..most_columns {
         for (at, (run, table)) in runs.iter().zip(&tables).enumerate() {
             let width = table.columns.get(column).map_or(0, |column| column.width);
-            data[at * most_columns + column] = rest.split_off(..run.indices.len() * width).unwrap_or_default();
+            data[at * most_columns + column] =
+                rest.split_off(..run.indices.len() * width).unwrap_or_default();
         }
     }
-    let of_run = |at: usize| stored(at, &data[at * most_columns..][..tables[at].columns.len()], false);
+    let of_run =
+        |at: usize| stored(at, &data[at * most_columns..][..tables[at].columns.len()], false);
     let stored: Vec<_> = (0..runs.len()).map(of_run).collect();
     check_files()?;
     verify(files, &stored, &request.still_wanted())?;
@@ -103,7 +105,8 @@ enum Access {
 
 impl Access {
     fn choose(files: &Files, runs: &[Run<'_>], tables: &[&Table], indices: &[u64]) -> Result<Self> {
-        let Some(first) = tables.first().filter(|table| table.unpack.is_none() && !files.remote) else {
+        let Some(first) = tables.first().filter(|table| table.unpack.is_none() && !files.remote)
+        else {
             return Ok(Self::Direct);
         };
         let map_all = |set_bytes: u64| {
@@ -131,7 +134,8 @@ impl Access {
             return Ok(Self::Direct);
         }
         // The cache must hold every block that the rank's lanes are in.
-        let mut blocks: Vec<u64> = indices.iter().map(|index| index / (BLOCK_BYTES / row_bytes)).collect();
+        let mut blocks: Vec<u64> =
+            indices.iter().map(|index| index / (BLOCK_BYTES / row_bytes)).collect();
         blocks.sort_unstable();
         blocks.dedup();
         files.pages.reserve(MAX_CACHE_BYTES.min(2 * BLOCK_BYTES * blocks.len() as u64));
@@ -152,7 +156,8 @@ fn copy<'a>(
     let place = block.reset(runs.iter().zip(tables).map(size).sum());
     let bytes = &mut block.bytes[place];
     if tables.iter().all(|table| table.unpack.is_some()) {
-        let (still_wanted, mut rest): (StillWanted, _) = (Arc::new(request.still_wanted()), &mut *bytes);
+        let (still_wanted, mut rest): (StillWanted, _) =
+            (Arc::new(request.still_wanted()), &mut *bytes);
         for (run, table) in runs.iter().zip(tables) {
             let (width, end) = (table.row_bytes(), files.shards[run.shard].rows.end);
             for indices in run.indices.chunk_by(|a, b| a + 1 == *b) {
@@ -165,7 +170,9 @@ fn copy<'a>(
     }
     let mut ranges = Vec::new();
     for column in 0..tables.iter().map(|table| table.columns.len()).max().unwrap_or(0) {
-        for (run, column) in runs.iter().zip(tables).filter_map(|it| Some((it.0, it.1.columns.get(column)?))) {
+        for (run, column) in
+            runs.iter().zip(tables).filter_map(|it| Some((it.0, it.1.columns.get(column)?)))
+        {
             let start = |row: u64| column.start + row * column.width as u64;
             ranges.extend(run.rows().map(|row| (&*column.blob, start(row)..start(row + 1))));
         }
@@ -184,10 +191,15 @@ pub(crate) fn checksum(rows: &StoredRows<'_>, at: usize) -> u32 {
     crc.finalize()
 }
 
-fn verify(files: &Files, stored: &[StoredRows<'_>], still_wanted: &dyn Fn() -> Result<()>) -> Result<()> {
+fn verify(
+    files: &Files,
+    stored: &[StoredRows<'_>],
+    still_wanted: &dyn Fn() -> Result<()>,
+) -> Result<()> {
     let indexed = stored.iter().filter_map(|rows| Some((rows, files.shards[rows.shard].index()?)));
     let each = indexed.flat_map(|(rows, index)| (0..rows.count()).map(move |at| (rows, index, at)));
-    let wanted = each.clone().map(|(rows, index, at)| (&files.shards[rows.shard], index, rows.row(at)));
+    let wanted =
+        each.clone().map(|(rows, index, at)| (&files.shards[rows.shard], index, rows.row(at)));
     for ((rows, index, at), entry) in each.zip(files.entries(wanted, still_wanted)?) {
         let seal = Summary::seal(index.summary.contents.unwrap_or(0), rows.row(at));
         if checksum(rows, at) != entry.check ^ seal {

@@ -84,7 +84,8 @@ impl Format for Tar {
     }
 
     fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {
-        let dotted = add_fields(record, fields).ok_or_else(|| Error::new("it is not whole members of a sample"))?;
+        let dotted = add_fields(record, fields)
+            .ok_or_else(|| Error::new("it is not whole members of a sample"))?;
         // On reading, since opening an indexed shard sees no names.
         if dotted > 1 && !self.has_warned_of_first_dot.load(Relaxed) {
             let (key, names) = fields.names();

@@ -24,12 +24,20 @@ pub(super) struct Samples {
 }
 
 impl Samples {
-    pub(super) fn add(&mut self, offset: u64, member: &Member<'_>, headers: &[u8], file: &mut Scanner<'_>) {
-        if !self.leaves_out_links && member.kind == Kind::HardLink && self.members.is_repeat(member) {
+    pub(super) fn add(
+        &mut self,
+        offset: u64,
+        member: &Member<'_>,
+        headers: &[u8],
+        file: &mut Scanner<'_>,
+    ) {
+        if !self.leaves_out_links && member.kind == Kind::HardLink && self.members.is_repeat(member)
+        {
             return;
         }
         let is_followed = member.kind.is_link() && !self.leaves_out_links && !is_stray_note(member);
-        let number = (member.kind == Kind::File || is_followed).then(|| self.members.add(offset, member, headers));
+        let number = (member.kind == Kind::File || is_followed)
+            .then(|| self.members.add(offset, member, headers));
         let why = match (member.kind, tar::split_name(&member.name), number) {
             (Kind::Empty, ..) | (_, Name::Hidden, _) => return,
             (kind, Name::Field { key, field }, Some(number)) => {
@@ -59,7 +67,10 @@ impl Samples {
                 fields.insert(at, field);
                 return *latest;
             }
-            file.notes.repeated.get_or_insert_with(|| (0, String::from_utf8_lossy(key).into())).0 += 1;
+            file.notes
+                .repeated
+                .get_or_insert_with(|| (0, String::from_utf8_lossy(key).into()))
+                .0 += 1;
         }
         *latest = new;
         file.key(key);
@@ -77,7 +88,8 @@ impl Samples {
         let targets = self.members.targets(self.links.iter().map(|link| link.1))?;
         for (&(sample, _), target) in self.links.iter().zip(targets) {
             let linked = file.summary.linked_bytes.checked_add(target.bytes);
-            file.summary.linked_bytes = linked.ok_or_else(|| Error::new("its links stand for too much"))?;
+            file.summary.linked_bytes =
+                linked.ok_or_else(|| Error::new("its links stand for too much"))?;
             file.push_range(sample, target.offset..target.offset + target.bytes, target.crc);
         }
         Ok(true)
@@ -89,5 +101,6 @@ fn is_stray_note(member: &Member<'_>) -> bool {
     let name = member.name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     let stem = name.split(|&byte| byte == b'.').next().unwrap_or_default();
     let notes = ["readme", "license", "licence", "notice", "changelog", "citation"];
-    member.kind == Kind::SymbolicLink && notes.iter().any(|note| stem.eq_ignore_ascii_case(note.as_bytes()))
+    member.kind == Kind::SymbolicLink
+        && notes.iter().any(|note| stem.eq_ignore_ascii_case(note.as_bytes()))
 }

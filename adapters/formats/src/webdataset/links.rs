@@ -45,7 +45,11 @@ impl Members {
         let content = match member.kind {
             Kind::HardLink => Content::Link { path: Some(normalize(member.link)), is_hard: true },
             Kind::SymbolicLink => Content::Link { path: symbolic_target(member), is_hard: false },
-            _ => Content::File(Target { offset, bytes: member.span(), crc: crc32fast::hash(headers) }),
+            _ => Content::File(Target {
+                offset,
+                bytes: member.span(),
+                crc: crc32fast::hash(headers),
+            }),
         };
         let start = self.names.len();
         self.names.extend_from_slice(&member.name);

@@ -30,7 +30,10 @@ impl Reader {
             self.buffer.drain(..std::mem::take(&mut self.at));
             let more = len.max(self.read_ahead) - self.buffer.len();
             self.buffer.reserve(more);
-            (&mut self.input).take(more as u64).read_to_end(&mut self.buffer).map_err(read_error)?;
+            (&mut self.input)
+                .take(more as u64)
+                .read_to_end(&mut self.buffer)
+                .map_err(read_error)?;
         }
         Ok(&self.buffer[self.at..])
     }
@@ -38,8 +41,11 @@ impl Reader {
     /// Moves on by `bytes`, and says whether there were as many.
     fn advance(&mut self, bytes: u64) -> Result<bool> {
         let buffered = bytes.min((self.buffer.len() - self.at) as u64);
-        let skipped =
-            if buffered < bytes { self.input.skip(bytes - buffered).map_err(read_error)? } else { 0 };
+        let skipped = if buffered < bytes {
+            self.input.skip(bytes - buffered).map_err(read_error)?
+        } else {
+            0
+        };
         self.at += buffered as usize;
         self.offset += buffered + skipped;
         self.read_ahead = if bytes > 16 << 10 { 8 * BLOCK } else { READ_BYTES };

@@ -187,7 +187,11 @@ fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
             }
         },
         "jpg" | "jpeg" | "jpe" | "jfif" | "png" | "apng" | "webp" | "tif" | "tiff" | "gif"
-        | "bmp" | "pbm" | "pgm" | "ppm" | "pnm" if pictures => pixels(bytes)?.into(),
+        | "bmp" | "pbm" | "pgm" | "ppm" | "pnm"
+            if pictures =>
+        {
+            pixels(bytes)?.into()
+        }
         _ => Array::list(bytes).into(),
     }))
 }

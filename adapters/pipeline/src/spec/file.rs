@@ -31,7 +31,9 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
     };
     let invalid = |error: toml::de::Error| at(error.span().unwrap_or(0..0), &error.message());
     let mut spec = match toml::from_str(&text).map_err(invalid)? {
-        Versioned { version: Some(version) } if version != VERSION => Spec { version, ..Spec::default() },
+        Versioned { version: Some(version) } if version != VERSION => {
+            Spec { version, ..Spec::default() }
+        }
         _ => toml::from_str(&text).map_err(invalid)?,
     };
     if let Some(problem) = spec.problem() {
@@ -50,7 +52,9 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
 fn span_of(text: &str, problem: &Problem) -> Option<Range<usize>> {
     let root = DeTable::parse(text).ok()?.into_inner();
     let (table, key) = match (problem.source, problem.key.split_once('.')) {
-        (Some(number), _) => (root.get("source")?.get_ref().as_array()?.get(number)?, &*problem.key),
+        (Some(number), _) => {
+            (root.get("source")?.get_ref().as_array()?.get(number)?, &*problem.key)
+        }
         (None, Some((table, key))) => (root.get(table)?, key),
         (None, None) => return Some(root.get(&*problem.key)?.span()),
     };

@@ -173,20 +173,29 @@ impl Spec {
             (None, "pack_pool".into(), self.pack_pool == Some(0), POSITIVE),
             (None, "pack_long".into(), self.pack_long.is_some() && !packs, NO_PACK),
         ];
-        rules.extend(self.pack.iter().map(|(name, &len)| (None, format!("pack.{name}"), len == 0, POSITIVE)));
+        rules.extend(
+            self.pack.iter().map(|(name, &len)| (None, format!("pack.{name}"), len == 0, POSITIVE)),
+        );
         for (number, source) in self.sources.iter().enumerate() {
             let is_nameless = source.name.as_ref().map_or(self.sources.len() > 1, String::is_empty);
             let is_taken = self.sources[..number].iter().any(|other| other.name == source.name);
             let has_no_path = source.paths.is_empty() || source.paths.contains(&PathBuf::new());
-            let has_fields = source.fields.is_some() && packs && source.pp.is_none() && self.pp.is_none();
+            let has_fields =
+                source.fields.is_some() && packs && source.pp.is_none() && self.pp.is_none();
             let own = [
                 ("name", is_nameless || is_taken, "each source needs a name of its own"),
-                ("weight", !(0.0..f64::INFINITY).contains(&source.weight), "a weight must be 0 or more"),
+                (
+                    "weight",
+                    !(0.0..f64::INFINITY).contains(&source.weight),
+                    "a weight must be 0 or more",
+                ),
                 ("path", has_no_path, "the path is empty"),
                 ("fields", has_fields, "with [pack], only the packed fields are decoded"),
                 ("block", source.block == Some(0), POSITIVE),
             ];
-            rules.extend(own.map(|(key, is_broken, message)| (Some(number), key.into(), is_broken, message)));
+            rules.extend(
+                own.map(|(key, is_broken, message)| (Some(number), key.into(), is_broken, message)),
+            );
         }
         let is_empty = self.sources.iter().all(|source| source.weight == 0.0);
         rules.push((None, String::new(), is_empty, "there is no [[source]] with a weight above 0"));

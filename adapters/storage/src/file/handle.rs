@@ -43,8 +43,12 @@ impl FileHandle {
             let (file, metadata) = open(&self.path)?;
             if let Some(size) = self.expected_size.filter(|&size| size != metadata.len()) {
                 let (path, bytes) = (self.path.display(), metadata.len());
-                let problem = format!("{path} has {bytes} bytes, not {size}: it was changed after it was indexed");
-                return Err(Error::new(problem).cure("restore the file, or run `feedline index` again"));
+                let problem = format!(
+                    "{path} has {bytes} bytes, not {size}: it was changed after it was indexed"
+                );
+                return Err(
+                    Error::new(problem).cure("restore the file, or run `feedline index` again")
+                );
             }
             let stamp = self.stamp.get_or_init(|| Stamp::of(&metadata));
             if !self.replaceable {
@@ -64,7 +68,8 @@ impl FileHandle {
     }
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        let now = || OPEN.get(&self.id).map_or_else(|| self.path.metadata(), |file| file.metadata());
+        let now =
+            || OPEN.get(&self.id).map_or_else(|| self.path.metadata(), |file| file.metadata());
         self.stamp.get().map_or(Ok(()), |stamp| stamp.check(&self.path, now()))
     }
 

@@ -11,9 +11,9 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::{LazyLock, OnceLock};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use std::sync::{LazyLock, OnceLock};
 
 use feedline_core::Result;
 use memmap2::Mmap;
@@ -154,10 +154,8 @@ fn install() -> Option<Guard> {
         let (mut action, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         action.sa_sigaction = on_bus_error as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        (libc::sigaction(libc::SIGBUS, &action, &mut previous) == 0).then_some(Guard {
-            page,
-            previous,
-        })
+        (libc::sigaction(libc::SIGBUS, &action, &mut previous) == 0)
+            .then_some(Guard { page, previous })
     }
 }
 

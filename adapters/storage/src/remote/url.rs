@@ -101,7 +101,11 @@ impl Url {
 
     /// The scheme, and the bucket or the host.
     pub(crate) fn origin(&self) -> String {
-        format!("{}://{}", self.base.scheme(), &self.base[Position::BeforeHost..Position::AfterPort])
+        format!(
+            "{}://{}",
+            self.base.scheme(),
+            &self.base[Position::BeforeHost..Position::AfterPort]
+        )
     }
 
     /// `USER:PASSWORD`, percent-encoded.
@@ -117,7 +121,8 @@ impl Url {
 
     /// The text that this is parsed from.
     pub(crate) fn with_secrets(&self) -> String {
-        let (start, query) = (&self.base[..Position::BeforePath], &self.base[Position::AfterPath..]);
+        let (start, query) =
+            (&self.base[..Position::BeforePath], &self.base[Position::AfterPath..]);
         format!("{start}/{}{query}", self.path)
     }
 

@@ -46,7 +46,8 @@ impl Host {
         // The three builders have the same methods, and no trait in common.
         macro_rules! bucket {
             ($builder:ty) => {{
-                let builder = <$builder>::from_env().with_url(url.origin()).with_retry(no_retries());
+                let builder =
+                    <$builder>::from_env().with_url(url.origin()).with_retry(no_retries());
                 let store = Arc::new(builder.with_http_connector(connector).build()?);
                 Kind::Bucket(store.clone(), store)
             }};
@@ -92,10 +93,8 @@ impl Target {
             }
             // A store for this one URL, which so keeps its query and its own percent-encoding.
             Kind::Web(connector) => {
-                let builder =
-                    HttpBuilder::new().with_url(url.without_login());
-                let builder =
-                    builder.with_http_connector(connector.with_login(url.login()));
+                let builder = HttpBuilder::new().with_url(url.without_login());
+                let builder = builder.with_http_connector(connector.with_login(url.login()));
                 let store = builder.with_retry(no_retries()).build();
                 let store = store.map_err(|error| Failure::from(error).at(url))?;
                 (Arc::new(store) as Arc<dyn ObjectStore>, None, Path::default())
