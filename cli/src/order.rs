@@ -35,9 +35,11 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     }
     let OrderFlags { batch, seed, shuffle, block, lanes } = args.order;
     let layout = Layout::new(batch.ok_or_else(|| Error::new("--batch is needed"))?)?;
-    let layout = lanes.into_iter().try_fold(layout, Layout::with_lanes)?;
-    let order = Order::builder(args.samples, layout).seed(seed.unwrap_or(0));
-    let order = block.into_iter().fold(order, |order, samples| order.block(samples));
+    let layout = lanes.map_or(Ok(layout), |lanes| layout.with_lanes(lanes))?;
+    let mut order = Order::builder(args.samples, layout).seed(seed.unwrap_or(0));
+    if let Some(samples) = block {
+        order = order.block(samples);
+    }
     let order = order.shuffle(shuffle.unwrap_or_default()).build()?;
     let rows = args.ranks.world()?.rows(layout, order.shuffle() == Shuffle::Window)?.remove(0);
 

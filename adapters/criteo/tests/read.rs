@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use common::*;
 use feedline_core::{Fingerprint, Remainder, Result, SampleRng, Shuffle};
-use feedline_criteo::{Criteo, Split, is_criteo};
+use feedline_criteo::{Criteo, Split};
 use feedline_loader::{Arrays, Batches, DType, Mix, Pipeline, Request, Source, World};
 
 /// A row of a batch: its label, dense features and categories.
@@ -251,7 +251,6 @@ fn bad_files_are_named_with_the_cause() {
         forms(folder.path(), &[40]);
         let path = folder.path().join(name);
         fs::write(&path, bytes).unwrap();
-        assert!(is_criteo(&path));
         assert_refused(Criteo::open([path]).and_then(|source| in_order(source, 8)), &[cause]);
     };
     refused("a.bin", &[0; 333], "a.bin: is not whole rows");

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use common::{archive, contents, gzip, numbered, read, warnings, write};
-use feedline_formats::{Shards, WebDataset};
+use feedline_formats::{Shards, WebDataset, fuzzing};
 use feedline_loader::{Pipeline, World};
 
 fn refusal(path: &Path, bytes: &[u8]) -> String {
@@ -80,7 +80,7 @@ fn a_copied_set_keeps_its_indexes_and_its_checkpoints() {
 }
 
 #[test]
-fn a_stale_index_is_never_trusted_even_at_an_equal_size() {
+fn a_shard_of_another_size_is_scanned_and_one_of_the_indexed_size_is_damaged() {
     warnings("");
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("stale.tar");
@@ -88,57 +88,75 @@ fn a_stale_index_is_never_trusted_even_at_an_equal_size() {
     for (other, count) in [(numbered(1, 50), 50), (numbered(0, 51), 51), (numbered(0, 49), 49)] {
         write(&path, padded(numbered(0, 50)));
         Shards::new([&path]).index().unwrap();
+        write(&path, &other);
+        assert_eq!(read(&path).unwrap().len(), count);
         write(&path, padded(other));
+        let error = read(&path).unwrap_err().to_string();
+        assert!(error.contains("stale.tar") && error.contains("feedline index"), "{error}");
+        Shards::new([&path]).index().unwrap();
         assert_eq!(read(&path).unwrap().len(), count);
     }
     assert_eq!(warnings("stale.tar.fidx: the shard has changed").len(), 3);
 }
 
 const PINNED: [(&str, &str); 3] = [("a.txt", "1"), ("b.txt", "2"), ("a.cls", "3")];
+const INDEXES: [&[u8]; 2] = [include_bytes!("data/v1.fidx"), include_bytes!("data/v2.fidx")];
+const MANIFESTS: [&[u8]; 2] =
+    [include_bytes!("data/v1.manifest"), include_bytes!("data/v2.manifest")];
+
+fn with_each_bit_flipped(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    (0..bytes.len() * 8).map(|bit| {
+        let mut bytes = bytes.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        bytes
+    })
+}
 
 #[test]
-fn version_1_has_these_bytes_and_no_flipped_bit_changes_a_sample() {
+fn an_index_has_these_bytes_and_no_flipped_bit_of_any_version_changes_a_sample() {
     warnings("");
     let folder = tempfile::tempdir().unwrap();
     let (path, index) = (folder.path().join("s.tar"), folder.path().join("s.tar.fidx"));
     write(&path, archive(&PINNED));
     Shards::new([&path]).index().unwrap();
-    let pinned = include_bytes!("data/v1.fidx");
-    assert_eq!(fs::read(&index).unwrap(), pinned);
+    if std::env::var_os("PIN").is_some() { fs::copy(&index, "tests/data/v2.fidx").unwrap(); }
+    assert_eq!(fs::read(&index).unwrap(), INDEXES[1]);
 
-    for bit in 0..pinned.len() * 8 {
-        let mut bytes = pinned.to_vec();
-        bytes[bit / 8] ^= 1 << (bit % 8);
-        write(&index, bytes);
-        match read(&path) {
-            Ok(samples) => assert_eq!(samples, ["s.tar/a cls=3 txt=1", "s.tar/b txt=2"]),
-            Err(error) => {
-                assert!(error.to_string().contains("does not match its index"), "{error}")
+    let samples = ["s.tar/a cls=3 txt=1", "s.tar/b txt=2"];
+    for pinned in INDEXES {
+        write(&index, pinned);
+        assert_eq!(read(&path).unwrap(), samples);
+        for bytes in with_each_bit_flipped(pinned) {
+            write(&index, bytes);
+            match read(&path) {
+                Ok(read) => assert_eq!(read, samples),
+                Err(error) => assert!(error.to_string().contains("its index"), "{error}"),
             }
         }
     }
-    assert_eq!(warnings("format version 3,").len(), 1);
+    assert_eq!(warnings("format version 3,").len(), 2);
 }
 
 #[test]
-fn a_manifest_of_version_1_has_these_bytes_and_every_flipped_bit_is_noticed() {
+fn a_manifest_has_these_bytes_and_every_flipped_bit_of_any_version_is_noticed() {
     let folder = tempfile::tempdir().unwrap();
     write(&folder.path().join("s.tar"), archive(&PINNED));
     write(&folder.path().join("more/t.tar"), numbered(0, 1));
     Shards::new([&folder]).index().unwrap();
-    let (path, pinned) =
-        (folder.path().join("feedline.manifest"), include_bytes!("data/v1.manifest"));
-    assert_eq!(fs::read(&path).unwrap(), pinned);
-    assert_eq!(read(&path).unwrap(), read(&folder).unwrap());
-    feedline_formats::fuzzing::manifest(pinned);
+    let path = folder.path().join("feedline.manifest");
+    if std::env::var_os("PIN").is_some() { fs::copy(&path, "tests/data/v2.manifest").unwrap(); }
+    assert_eq!(fs::read(&path).unwrap(), MANIFESTS[1]);
+    let samples = read(&folder).unwrap();
 
-    for bit in 0..pinned.len() * 8 {
-        let mut bytes = pinned.to_vec();
-        bytes[bit / 8] ^= 1 << (bit % 8);
-        write(&path, bytes);
-        let error = read(&path).unwrap_err().to_string();
-        assert!(error.contains("feedline.manifest: it "), "{error}");
-        assert!(bit != 65 || error.contains("format version 3,"), "{error}");
+    for pinned in MANIFESTS {
+        write(&path, pinned);
+        assert_eq!(read(&path).unwrap(), samples);
+        for bytes in with_each_bit_flipped(pinned) {
+            write(&path, &bytes);
+            let error = read(&path).unwrap_err().to_string();
+            assert!(error.contains("feedline.manifest: it "), "{error}");
+            assert!(bytes[8] != 3 || error.contains("format version 3,"), "{error}");
+        }
     }
 }
 
@@ -183,6 +201,7 @@ fn a_shard_that_is_rewritten_with_the_same_headers_gives_none_of_its_bytes() {
 
 #[test]
 fn the_fuzzed_properties_hold_for_the_pinned_files() {
-    feedline_formats::fuzzing::tar(&archive(&PINNED));
-    feedline_formats::fuzzing::index(include_bytes!("data/v1.fidx"));
+    fuzzing::tar(&archive(&PINNED), &tempfile::tempdir().unwrap().path().join("s.tar"));
+    INDEXES.into_iter().for_each(fuzzing::index);
+    MANIFESTS.into_iter().for_each(fuzzing::manifest);
 }

@@ -46,7 +46,7 @@ fn a_link_gives_its_targets_bytes_plain_or_compressed_and_indexed_or_not() {
         ("a.x=1 b.x=>a.x a.x=>a.x b.x=>a.x", "a x=1, b x=1"),
         (&long_members, &long_samples),
     ] {
-        fuzzing::tar(&archive(members));
+        fuzzing::tar(&archive(members), &tempfile::tempdir().unwrap().path().join("s.tar"));
         for bytes in [archive(members), gzip(&archive(members))] {
             let folder = tempfile::tempdir().unwrap();
             write(&folder.path().join("s.tar"), bytes);
@@ -128,7 +128,7 @@ fn version_2_has_these_bytes_and_no_flipped_bit_changes_a_sample() {
     let (path, index) = (folder.path().join("links.tar"), folder.path().join("links.tar.fidx"));
     write(&path, SHARD);
     Shards::new([&folder]).index().unwrap();
-    let (pinned, manifest) = (include_bytes!("data/v2.fidx"), include_bytes!("data/v2.manifest"));
+    let (pinned, manifest) = (include_bytes!("data/links-v2.fidx"), include_bytes!("data/links-v2.manifest"));
     assert_eq!(fs::read(&index).unwrap(), pinned);
     assert_eq!(fs::read(folder.path().join("feedline.manifest")).unwrap(), manifest);
     fuzzing::index(pinned);

@@ -7,19 +7,12 @@
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use crate::layout::{CATEGORIES, FIRST_CATEGORY, Words};
-
-/// The rows that are transposed at once: a cache line of each column.
-pub(crate) const GROUP: usize = 16;
-
-/// The rows that are collected before they are written to a batch.
-pub(crate) const TILE: usize = 4 * GROUP;
-
-/// The categories of a tile's rows, by column and then by group.
-pub(crate) type Columns = [[[i32; GROUP]; TILE / GROUP]; CATEGORIES];
+pub(crate) use self::tile::{Columns, GROUP, TILE};
+use crate::layout::Words;
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -62,10 +55,10 @@ impl Isa {
         match self.0 {
             // SAFETY: `available` found these instructions on this CPU.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => unsafe { x86::with_avx2(job) },
+            Kind::Avx2 => unsafe { x86::with_avx2(#[inline(always)] || job(Self(Kind::Avx2))) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => unsafe { x86::with_avx512(job) },
+            Kind::Avx512 => unsafe { x86::with_avx512(#[inline(always)] || job(Self(Kind::Avx512))) },
             _ => job(self),
         }
     }
@@ -76,7 +69,7 @@ impl Isa {
         match self.0 {
             Kind::Portable => {
                 for (column, out) in out.iter_mut().enumerate() {
-                    out[group] = rows.map(|row| row[FIRST_CATEGORY + column]);
+                    out[group] = rows.map(|row| tile::categories::<1>(row, column)[0]);
                 }
             }
             // SAFETY: `available` found these instructions on this CPU.
@@ -90,13 +83,6 @@ impl Isa {
             Kind::Neon => unsafe { neon::transpose(rows, out, group) },
         }
     }
-}
-
-/// `N` adjacent categories of a row.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-#[inline(always)]
-fn categories<const N: usize>(row: &Words, first: usize) -> [i32; N] {
-    *row[FIRST_CATEGORY + first..].first_chunk().expect("the categories are within the row")
 }
 
 /// Asks for the cache line that holds the start of `value`, without waiting for it.

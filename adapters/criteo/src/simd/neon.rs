@@ -4,7 +4,7 @@ use std::arch::aarch64::*;
 
 use bytemuck::{cast, cast_mut};
 
-use super::{Columns, GROUP, categories};
+use super::tile::{Columns, GROUP, categories};
 use crate::layout::{CATEGORIES, Words};
 
 #[inline]

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_mut};
 
-use super::{Columns, GROUP, Isa, Kind, categories};
+use super::tile::{Columns, GROUP, categories};
 use crate::layout::{CATEGORIES, Words};
 
 pub(super) fn has_avx2() -> bool {
@@ -19,13 +19,13 @@ pub(super) fn has_avx512() -> bool {
 }
 
 #[target_feature(enable = "avx2,fma")]
-pub(super) fn with_avx2<T>(job: impl FnOnce(Isa) -> T) -> T {
-    job(Isa(Kind::Avx2))
+pub(super) fn with_avx2<T>(job: impl FnOnce() -> T) -> T {
+    job()
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-pub(super) fn with_avx512<T>(job: impl FnOnce(Isa) -> T) -> T {
-    job(Isa(Kind::Avx512))
+pub(super) fn with_avx512<T>(job: impl FnOnce() -> T) -> T {
+    job()
 }
 
 /// Transposes 4 by 4 within each half of a register, the upper halves holding the next four rows.

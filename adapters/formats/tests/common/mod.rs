@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use feedline_core::Result;
-use feedline_formats::{Sample, Shards, WebDataset};
-use feedline_loader::{Pipeline, World, set_warning_handler};
+use feedline_formats::{Sample, Shards};
+use feedline_loader::{Pipeline, Source, World, set_warning_handler};
 
 pub(crate) fn archive(members: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
@@ -46,7 +46,7 @@ pub(crate) fn text(sample: &Sample) -> String {
 }
 
 /// Each sample in storage order, as `key field=data ...`.
-pub(crate) fn contents(set: WebDataset) -> Result<Vec<String>> {
+pub(crate) fn contents(set: impl Source<Sample = Sample>) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for batch in Pipeline::new(set).batch(7).keys().eval().start(World::single())? {
         let batch = batch?;

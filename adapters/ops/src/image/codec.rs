@@ -2,55 +2,58 @@
 
 use std::io::Cursor;
 use std::ops::Range;
-use std::sync::Once;
 
 use feedline_core::{Error, Result};
-use feedline_loader::{Array, DType, warn};
+use feedline_loader::{Array, DType};
 use image::{ImageFormat, ImageReader};
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
-use super::{Image, check_size};
-
 const JPEG_MAGIC: &[u8] = &[0xff, 0xd8];
+const MAX_PIXELS: u64 = 1 << 27;
+/// Neither JPEG nor PNG packs more pixels into a byte, so a header that claims more is lying.
+const MAX_PIXELS_A_BYTE: u64 = 10_000;
+
+pub(super) fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
+    let most = MAX_PIXELS.min((file_bytes as u64).saturating_mul(MAX_PIXELS_A_BYTE));
+    match (1..=most).contains(&(u64::from(width) * u64::from(height))) {
+        true => Ok(()),
+        false => Err(Error::new(format!(
+            "an image of {width} by {height} is not within 1 to {most} pixels"
+        ))),
+    }
+}
 
 /// Decodes the rows that `choose` picks from the image's width and height.
 pub(super) fn decode_rows(
     bytes: &[u8],
     choose: impl FnOnce([u32; 2]) -> Range<u32>,
-) -> Result<Image> {
+) -> Result<Raster> {
     if bytes.starts_with(JPEG_MAGIC) {
         return jpeg(bytes, choose).map_err(|error| error.context("JPEG"));
     }
-    let image = decode_whole(bytes)?.into_image()?;
-    let (width, height) = (image.width, image.height);
-    let rows = choose([width, height]);
-    Ok(if rows == (0..height) {
-        image
-    } else {
-        image.crop([0, rows.start], width, rows.len() as u32)
-    })
+    let raster = decode_whole(bytes)?;
+    let rows = choose([raster.width, raster.height]);
+    Ok(raster.keep_rows(rows))
 }
 
 /// Decodes an image to an array of the shape \[height, width, channels\] at the file's own depth:
-/// `u8`, `u16`, or `f32` from a TIFF. Formats and channels are as for [`Image::decode`].
+/// `u8`, `u16`, or `f32` from a TIFF. Formats and channels are as for [`Image::decode`](super::Image::decode).
 pub fn pixels(bytes: &[u8]) -> Result<Array> {
-    if bytes.starts_with(JPEG_MAGIC) {
-        return Image::decode(bytes).map(|image| image.to_array());
-    }
-    let Raster { width, height, channels, dtype, bytes } = decode_whole(bytes)?;
+    let Raster { width, height, channels, dtype, bytes } =
+        decode_rows(bytes, |[_, height]| 0..height)?;
     Array::from_bytes(dtype, &[height as usize, width as usize, channels], &bytes)
 }
 
 /// Pixels of any depth, in the machine's byte order.
-struct Raster {
-    width: u32,
-    height: u32,
-    channels: usize,
-    dtype: DType,
-    bytes: Vec<u8>,
+pub(super) struct Raster {
+    pub(super) width: u32,
+    pub(super) height: u32,
+    pub(super) channels: usize,
+    pub(super) dtype: DType,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Raster {
@@ -64,27 +67,11 @@ impl Raster {
         Self { channels, bytes, ..self }
     }
 
-    fn into_image(self) -> Result<Image> {
-        static WARNING: Once = Once::new();
-        let pixels = match (self.dtype, self.channels) {
-            (DType::U8, _) => self.bytes,
-            // A photograph loses only precision, and Pillow reads it so too.
-            (DType::U16, 3) => {
-                WARNING.call_once(|| {
-                    warn(
-                        "an Image keeps the upper 8 bits of 16-bit colour; image::pixels keeps all",
-                    );
-                });
-                let values = self.bytes.as_chunks::<2>().0.iter();
-                values.map(|&value| (u16::from_ne_bytes(value) >> 8) as u8).collect()
-            }
-            // Depths and labels may lie wholly in the lower bits.
-            (dtype, _) => {
-                return Err(Error::new(format!("its pixels are {dtype}, and an Image holds u8"))
-                    .cure("decode it with image::pixels or decode::fields, which keep every bit"));
-            }
-        };
-        Image::new(self.width, self.height, self.channels, pixels)
+    fn keep_rows(mut self, rows: Range<u32>) -> Self {
+        let stride = self.width as usize * self.channels * self.dtype.size();
+        self.bytes.truncate(rows.end as usize * stride);
+        self.bytes.drain(..rows.start as usize * stride);
+        Self { height: rows.len() as u32, ..self }
     }
 }
 
@@ -100,7 +87,7 @@ fn decode_whole(bytes: &[u8]) -> Result<Raster> {
     raster.map(Raster::without_alpha)
 }
 
-fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Image> {
+fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Raster> {
     // Stray bytes between headers do no harm, and are common. Only the pixels are read strictly.
     let options = DecoderOptions::default()
         .set_strict_mode(false)
@@ -116,8 +103,10 @@ fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Ima
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
 
     let (rows, channels) = (choose([width, height]), colours.num_components());
+    let raster =
+        |bytes| Raster { width, height: rows.len() as u32, channels, dtype: DType::U8, bytes };
     if rows == (0..height) {
-        return Image::new(width, height, channels, decoder.decode().map_err(Error::other)?);
+        return decoder.decode().map(raster).map_err(Error::other);
     }
     let (mut session, stride) = (decoder.scanline_output(), width as usize * channels);
     let (mut pixels, mut done) = (vec![0; rows.len() * stride], 0);
@@ -132,7 +121,7 @@ fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Ima
             _ => return Err(Error::new("the file ends early")),
         }
     }
-    Image::new(width, rows.len() as u32, channels, pixels)
+    Ok(raster(pixels))
 }
 
 fn png(bytes: &[u8]) -> Result<Raster> {

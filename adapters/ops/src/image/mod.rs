@@ -22,17 +22,15 @@ mod codec;
 
 use std::cell::RefCell;
 use std::fmt;
+use std::sync::Once;
 
 use fast_image_resize::images::{Image as Target, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use feedline_core::{Error, Result, SampleRng};
-use feedline_loader::{Array, DType};
+use feedline_loader::{Array, DType, warn};
 
 pub use self::codec::pixels;
-
-const MAX_PIXELS: u64 = 1 << 27;
-/// Neither JPEG nor PNG packs more pixels into a byte, so a header that claims more is lying.
-const MAX_PIXELS_A_BYTE: u64 = 10_000;
+use self::codec::{Raster, check_size};
 
 /// Pixels of 8 bits a channel, grey or RGB, row by row.
 #[derive(Clone, PartialEq, Eq)]
@@ -41,16 +39,6 @@ pub struct Image {
     height: u32,
     channels: usize,
     pixels: Vec<u8>,
-}
-
-fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
-    let most = MAX_PIXELS.min((file_bytes as u64).saturating_mul(MAX_PIXELS_A_BYTE));
-    match (1..=most).contains(&(u64::from(width) * u64::from(height))) {
-        true => Ok(()),
-        false => Err(Error::new(format!(
-            "an image of {width} by {height} is not within 1 to {most} pixels"
-        ))),
-    }
 }
 
 fn check_area(least_area: f64) -> Result<()> {
@@ -88,7 +76,7 @@ impl Image {
     /// Of 16-bit colour the upper 8 bits are kept, with a warning. 16-bit grey, such as a depth map,
     /// is an error. [`pixels`] keeps both whole.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        codec::decode_rows(bytes, |[_, height]| 0..height)
+        Self::from_raster(codec::decode_rows(bytes, |[_, height]| 0..height)?)
     }
 
     /// [`Image::decode`] and then [`Image::random_resized_crop`], but quicker: a JPEG is decoded only
@@ -109,7 +97,30 @@ impl Image {
             part = [left, top.min(margin), across, down];
             top.saturating_sub(margin)..size[1].min(top + down + margin)
         })?;
-        band.resize_part(part, width, height)
+        Self::from_raster(band)?.resize_part(part, width, height)
+    }
+
+    fn from_raster(raster: Raster) -> Result<Self> {
+        static WARNING: Once = Once::new();
+        let pixels = match (raster.dtype, raster.channels) {
+            (DType::U8, _) => raster.bytes,
+            // A photograph loses only precision, and Pillow reads it so too.
+            (DType::U16, 3) => {
+                WARNING.call_once(|| {
+                    warn(
+                        "an Image keeps the upper 8 bits of 16-bit colour; image::pixels keeps all",
+                    );
+                });
+                let values = raster.bytes.as_chunks::<2>().0.iter();
+                values.map(|&value| (u16::from_ne_bytes(value) >> 8) as u8).collect()
+            }
+            // Depths and labels may lie wholly in the lower bits.
+            (dtype, _) => {
+                return Err(Error::new(format!("its pixels are {dtype}, and an Image holds u8"))
+                    .cure("decode it with image::pixels or decode::fields, which keep every bit"));
+            }
+        };
+        Self::new(raster.width, raster.height, raster.channels, pixels)
     }
 
     /// An image of these pixels, with 1 or 3 channels.

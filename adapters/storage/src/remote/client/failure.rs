@@ -64,7 +64,10 @@ impl Failure {
             _ => (ErrorKind::Other, None),
         };
         let error = Error::at(place, io::Error::new(kind, self.to_string()));
-        cure.into_iter().fold(error, Error::cure)
+        match cure {
+ Some(cure) => error.cure(cure),
+ None => error,
+ }
     }
 }
 

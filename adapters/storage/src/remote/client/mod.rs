@@ -3,6 +3,8 @@
 mod connection;
 mod failure;
 mod listing;
+mod pages;
+mod policy;
 mod redirect;
 mod retry;
 mod stores;

@@ -1,14 +1,14 @@
-//! How long a request is tried again.
+//! Retries, with exponential backoff.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::warn;
-use feedline_core::{Error, Result};
+use feedline_core::Result;
 use tokio::sync::Semaphore;
 
 use super::failure::Failure;
 use super::stores::Target;
+use crate::warn;
 
 /// For the whole process. With blocks of a MiB, that is 2 GB a second at a latency of 30 ms.
 const MAX_REQUESTS: usize = 64;
@@ -19,28 +19,6 @@ const FIRST_CONTACT: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
 static REQUESTS: Semaphore = Semaphore::const_new(MAX_REQUESTS);
-
-/// How long to wait, as the environment sets it.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct RetryPolicy {
-    /// For the next byte of a reply.
-    pub(super) stall: Duration,
-    /// For a request to succeed, from its first failure.
-    retry: Duration,
-}
-
-impl RetryPolicy {
-    pub(super) fn from_env() -> Result<Self> {
-        let seconds = |name: &str, default: u64| {
-            let Ok(text) = std::env::var(name) else { return Ok(Duration::from_secs(default)) };
-            let time = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-            time.filter(|time| !time.is_zero())
-                .ok_or_else(|| Error::new(format!("{name} is {text:?}, not a number above 0")))
-        };
-        let (stall, retry) = ("FEEDLINE_STALL_SECONDS", "FEEDLINE_RETRY_SECONDS");
-        Ok(Self { stall: seconds(stall, 15)?, retry: seconds(retry, 180)? })
-    }
-}
 
 /// Makes `attempt`s until one succeeds, one fails for good, or the time for retries is over.
 pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(

@@ -15,7 +15,7 @@ use object_store::{ObjectStore, RetryConfig};
 use parking_lot::Mutex;
 
 use super::failure::{Failure, without_secrets};
-use super::retry::RetryPolicy;
+use super::policy::RetryPolicy;
 use super::transport::{Connector, WebConnector};
 use crate::Url;
 use crate::remote::url::Store;

@@ -13,7 +13,7 @@ use percent_encoding::percent_decode_str;
 
 use super::connection;
 use super::failure::Failure;
-use super::listing::CheckedPages;
+use super::pages::CheckedPages;
 use super::redirect::{Redirects, SecretQuery};
 
 /// Makes clients for which a stall is a failure, and so is each status but success.
