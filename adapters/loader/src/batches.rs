@@ -4,46 +4,11 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use feedline_core::lane::PackLong;
-use feedline_core::{History, Remainder, Result, State};
+use feedline_core::{Remainder, Result, State};
 
-use crate::engine::{Launch, Recipe};
-use crate::loader::count_rows;
-use crate::plan::Plan;
-use crate::{Description, Loader, Packing, Stop, World};
-
-pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
-
-#[derive(Clone, Default)]
-pub(crate) struct Settings {
-    pub(crate) batch: usize,
-    pub(crate) lanes: Option<usize>,
-    pub(crate) packing: Option<Packing>,
-    pub(crate) epochs: Option<u64>,
-    pub(crate) remainder: Remainder,
-    pub(crate) eval: bool,
-    pub(crate) host_samples: Option<Vec<u64>>,
-    pub(crate) end: Option<u64>,
-    pub(crate) start: u64,
-    pub(crate) state: Option<State>,
-    /// The history of a job that is run from a step before its checkpoint, to locate a sample.
-    pub(crate) history: Option<History>,
-    pub(crate) threads: Option<usize>,
-    pub(crate) prefetch: Option<usize>,
-    pub(crate) keys: bool,
-    pub(crate) stall: Option<Duration>,
-    pub(crate) on_replay: Option<Progress>,
-    pub(crate) stop: Option<Stop>,
-}
-
-impl Settings {
-    /// Whether the run is an evaluation whose rows hold several documents. Hosts with examples of
-    /// their own could not know each other's numbers of such rows.
-    pub(crate) fn packs_eval(&self) -> bool {
-        let packs = self.packing.as_ref().is_some_and(|it| it.long_rule() != PackLong::Truncate);
-        self.eval && packs && self.host_samples.is_none()
-    }
-}
+use crate::engine::{Launch, Threads};
+use crate::plan::{Plan, Settings};
+use crate::{Description, Loader, Stop, World};
 
 /// A pipeline's batches of type `B`, and the settings of a run. It can start any number of loaders.
 ///
@@ -57,18 +22,13 @@ pub struct Batches<B> {
 }
 
 impl<B: Default + Send + 'static> Batches<B> {
-    pub(crate) fn new<T: Send + 'static>(batch: usize, recipe: Recipe<T, B>) -> Self {
-        let settings = Settings { batch, ..Settings::default() };
+    pub(crate) fn new(settings: Settings, recipe: impl Launch<B> + 'static) -> Self {
         Self { recipe: Arc::new(recipe), settings, eval_rows: Arc::default() }
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
         self
-    }
-
-    pub(crate) fn packed(self, packing: Packing) -> Self {
-        self.set(|settings| settings.packing = Some(packing))
     }
 
     /// The number of lanes, which every world size of the job must divide if it has a window, a
@@ -142,9 +102,21 @@ impl<B: Default + Send + 'static> Batches<B> {
     }
 
     /// The most batches that are ready or being made. The default is 8, or for a columnar source
-    /// twice the threads if that is more.
+    /// twice the threads if that is more. [`Batches::read_ahead`] may allow fewer.
     pub fn prefetch(self, batches: usize) -> Self {
         self.set(|settings| settings.prefetch = Some(batches))
+    }
+
+    /// The most bytes that a rank holds ahead of the loop, over all its lanes and sources: samples
+    /// being read, samples mapped ahead, and prefetched batches. The default is 768 MiB. It changes
+    /// no batch.
+    ///
+    /// A sample counts as its source's mean stored size, and a batch of [`Arrays`](crate::Arrays)
+    /// as its real size. However small the budget, a rank holds two batches, and each lane about
+    /// one step's samples and one window of each compressed source. A remote window that does not
+    /// fit is fetched in parts, which is slower.
+    pub fn read_ahead(self, bytes: u64) -> Self {
+        self.set(|settings| settings.read_ahead = Some(bytes))
     }
 
     /// Makes [`Batch::keys`](crate::Batch::keys) available.
@@ -154,7 +126,7 @@ impl<B: Default + Send + 'static> Batches<B> {
 
     /// How long the loop may wait for a batch before a warning says what for. The default is 30 s.
     pub fn warn_after(self, wait: Duration) -> Self {
-        self.set(|settings| settings.stall = Some(wait))
+        self.set(|settings| settings.warn_after = Some(wait))
     }
 
     /// The rows of the global batch.
@@ -169,19 +141,17 @@ impl<B: Default + Send + 'static> Batches<B> {
 
     /// Starts the threads, which begin to prefetch at once.
     pub fn start(&self, world: World) -> Result<Loader<B>> {
-        Loader::start(Arc::clone(&self.recipe), self.plan(world)?)
+        Loader::start(&*self.recipe, self.plan(world)?)
     }
 
     pub(crate) fn plan(&self, world: World) -> Result<Plan> {
-        let (seed, specs) = self.recipe.specs();
-        let plan =
-            |rows| Plan::new(seed, specs.clone(), self.settings.clone(), world.clone(), rows);
+        let plan = |rows| Plan::new(self.settings.clone(), world.clone(), rows);
         if self.settings.packs_eval() && self.eval_rows.get().is_none() {
             // The settings are checked before the data is read.
             plan(None)?;
             let whole = Settings { start: 0, state: None, end: None, ..self.settings.clone() };
-            let whole = Plan::new(seed, specs.clone(), whole, World::single(), None)?;
-            let rows = count_rows(Arc::clone(&self.recipe), whole)?;
+            let threads = Threads::start(Plan::new(whole, World::single(), None)?)?;
+            let rows = self.recipe.count_rows(&threads.runtime)?;
             self.eval_rows.get_or_init(|| rows);
         }
         plan(self.eval_rows.get().copied())

@@ -26,12 +26,18 @@
 //! through, and a [`Mix`] joins pipelines. [`Batches`] holds the settings of a run, and starts a
 //! [`Loader`]. [`Checkpoints`] keeps the loader's state in a folder.
 
+// Each module imports only from its own layer and those before it:
+// 1. `stop`, `stats`, `pool`, `world`, `footprint`, `batch`, `array`: plain types.
+// 2. `source`, `node`: reading samples, and running their stages.
+// 3. `plan`, then `engine`, then `loader`: what to do, the threads that do it, and the iterator.
+// 4. `batches`, `pipeline`, `mix`, `pack`, `locate`, `evaluation`, `checkpoint`: the builders.
 mod array;
 mod batch;
 mod batches;
 mod checkpoint;
 mod engine;
 mod evaluation;
+mod footprint;
 mod loader;
 mod locate;
 mod mix;
@@ -52,14 +58,16 @@ pub use checkpoint::Checkpoints;
 pub use evaluation::Evaluation;
 pub use feedline_core::lane::PackLong;
 pub use feedline_storage::{set_warning_handler, warn};
+pub use footprint::Footprint;
 pub use loader::Loader;
 pub use locate::Sighting;
 pub use mix::Mix;
-pub use pack::{Packable, Packing};
+pub use node::Stream;
+pub use pack::Packable;
 pub use pipeline::Pipeline;
-pub use plan::{Description, SourceDescription};
+pub use plan::{Description, Packing, SourceDescription};
 pub use pool::{Lease, Recycler, catch_panic, parallel_map};
-pub use source::{Cached, Footprint, Info, Memory, Request, Source, Stream};
+pub use source::{Cached, Info, Memory, Request, Source};
 pub use stats::{Probe, Stats};
 pub use stop::Stop;
 pub use world::World;

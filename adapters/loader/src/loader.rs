@@ -5,34 +5,28 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use feedline_core::lane::LaneState;
-use feedline_core::{Error, Result, State};
+use feedline_core::{Result, State};
 
-use crate::engine::{Engine, Finished, Launch, Runtime, Tally, worker_lost};
-use crate::node::Context;
+use crate::engine::{Engine, Finished, Launch, Tally, Threads, worker_lost};
 use crate::plan::Plan;
-use crate::stats::{Counters, FETCH, READ};
-use crate::stop::Halt;
+use crate::stats::Counters;
 use crate::{Batch, Description, Probe, warn};
 
-const PREFETCH: usize = 8;
-/// The reads of a remote source that may be under way at once.
-const READERS: usize = 32;
-/// How often a waiting loop looks at whether it has been stopped.
+/// How often a waiting loop checks for a stop.
 const POLL: Duration = Duration::from_millis(50);
 const TINY_STEP: Duration = Duration::from_micros(200);
-const STALL: Duration = Duration::from_secs(30);
+const WARN_AFTER: Duration = Duration::from_secs(30);
 /// A bad sample comes again in every epoch. Up to this many are remembered, and named only once.
-const REMEMBERED_SKIPS: usize = 1 << 20;
+const MAX_NAMED_SKIPS: usize = 1 << 20;
 
 /// A running pipeline: an iterator of one rank's batches, in order. It ends after an error.
 ///
 /// Dropping it stops its threads, each after the sample that it is working on.
 pub struct Loader<B: Default> {
-    engine: Box<dyn Engine<B>>,
+    engine: Engine<B>,
     threads: Threads,
     /// The steps from `step` on that are ready or being made.
     pending: VecDeque<Pending<B>>,
@@ -49,93 +43,24 @@ struct Pending<B: Default> {
     received: Option<Result<Finished<B>>>,
 }
 
-struct Threads {
-    runtime: Arc<Runtime>,
-    handles: Vec<JoinHandle<()>>,
-}
-
-impl Threads {
-    fn start(plan: Plan) -> Result<Self> {
-        let specs = || plan.sources.iter().map(|source| &source.spec);
-        let stages = specs().flat_map(|spec| spec.stages.iter().copied());
-        let mut prefixes =
-            vec![String::new(); specs().next_back().map_or(0, |spec| spec.number as usize + 1)];
-        for spec in specs() {
-            prefixes[spec.number as usize].extend(spec.name.iter().flat_map(|name| [name, ":"]));
-        }
-        let (sequential, remote) = (plan.is_sequential(), plan.is_remote());
-        let reading = specs().map(|spec| if spec.info.is_remote() { FETCH } else { READ });
-        let context = Context {
-            seed: plan.seed,
-            eval: plan.settings.eval,
-            keyed: plan.settings.keys || specs().any(|spec| !spec.stages.is_empty()),
-            prefixes,
-            halt: Halt::new(plan.settings.stop.clone()),
-            counters: Arc::new(Counters::new(
-                plan.threads,
-                sequential && !plan.runs_lanes(),
-                reading.chain(stages).chain(["collate"]),
-            )),
-        };
-        let serial = plan.runs_lanes() || sequential;
-        let usual = if plan.is_columnar() { PREFETCH.max(2 * plan.threads) } else { PREFETCH };
-        let prefetch = plan.settings.prefetch.unwrap_or(usual);
-        let [workers, readers, in_order] = Default::default();
-        let runtime = Runtime { plan, context, workers, readers, serial: in_order, prefetch };
-
-        let mut threads = Self { runtime: Arc::new(runtime), handles: Vec::new() };
-        for number in 0..threads.runtime.plan.threads {
-            threads.handles.push(threads.runtime.workers.serve(format!("feedline-{number}"))?);
-        }
-        for number in (0..READERS).filter(|_| remote) {
-            threads.handles.push(threads.runtime.readers.serve(format!("feedline-get-{number}"))?);
-        }
-        if serial {
-            threads.handles.push(threads.runtime.serial.serve("feedline-order".into())?);
-        }
-        Ok(threads)
-    }
-
-    fn stop(&self) {
-        self.runtime.context.halt.set();
-        self.runtime.readers.close();
-        self.runtime.serial.close();
-        self.runtime.workers.close();
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        self.stop();
-        // A job's panic is caught where it runs, so joining has nothing to report.
-        self.handles.drain(..).for_each(|handle| drop(handle.join()));
-    }
-}
-
-/// The rows that the documents of an evaluation are packed into.
-pub(crate) fn count_rows<B: Default>(recipe: Arc<dyn Launch<B>>, plan: Plan) -> Result<u64> {
-    let threads = Threads::start(plan)?;
-    recipe.count_rows(Arc::clone(&threads.runtime))
-}
-
 impl<B: Default + Send + 'static> Loader<B> {
-    pub(crate) fn start(recipe: Arc<dyn Launch<B>>, plan: Plan) -> Result<Self> {
-        plan.warn();
+    pub(crate) fn start(recipe: &dyn Launch<B>, plan: Plan) -> Result<Self> {
         let step = plan.settings.start;
         let threads = Threads::start(plan)?;
-        let (engine, lanes) = recipe.launch(Arc::clone(&threads.runtime))?;
-        let (pending, named) = Default::default();
+        threads.runtime.plan.warn(&threads.runtime.budget);
+        let (engine, lanes) = recipe.launch(&threads.runtime)?;
         let mut loader = Self {
             engine,
             threads,
-            pending,
+            pending: VecDeque::new(),
             last_wait: (Instant::now(), step),
             step,
             lanes,
-            named,
+            named: HashSet::new(),
             ended: false,
         };
-        loader.prefetch();
+        // The size of arrays is not known until one batch has been made.
+        loader.prefetch(recipe.makes_arrays().then_some(u64::MAX));
         Ok(loader)
     }
 
@@ -166,7 +91,7 @@ impl<B: Default + Send + 'static> Loader<B> {
     }
 
     fn is_stopped(&self) -> bool {
-        self.threads.runtime.context.halt.is_stopped()
+        self.threads.runtime.context.cancel.is_stopped()
     }
 
     /// What this run does.
@@ -179,11 +104,13 @@ impl<B: Default + Send + 'static> Loader<B> {
         Probe(Arc::clone(self.counters()))
     }
 
-    fn prefetch(&mut self) {
+    /// Requests as many steps as the budget allows, if a finished batch holds `batch_bytes`.
+    fn prefetch(&mut self, batch_bytes: Option<u64>) {
         let left = self.plan().end.unwrap_or(u64::MAX).saturating_sub(self.step);
-        while (self.pending.len() as u64) < left.min(self.threads.runtime.prefetch as u64) {
+        let wanted = left.min(self.threads.runtime.budget.batches(batch_bytes));
+        while (self.pending.len() as u64) < wanted {
             let (reply, receiver) = sync_channel(1);
-            self.engine.request(self.step + self.pending.len() as u64, reply);
+            (self.engine)(self.step + self.pending.len() as u64, reply);
             self.pending.push_back(Pending { receiver, received: None });
         }
     }
@@ -204,25 +131,25 @@ impl<B: Default + Send + 'static> Loader<B> {
         {
             later.received = later.receiver.recv_timeout(8 * TINY_STEP).ok();
         }
-        let mut patience =
-            self.plan().settings.stall.unwrap_or(STALL).max(Duration::from_millis(1));
+        let mut warn_after =
+            self.plan().settings.warn_after.unwrap_or(WARN_AFTER).max(Duration::from_millis(1));
         let finished = loop {
-            match receiver.recv_timeout(patience.min(POLL)) {
+            match receiver.recv_timeout(warn_after.min(POLL)) {
                 Ok(finished) => break finished,
                 Err(RecvTimeoutError::Disconnected) => break Err(worker_lost()),
                 Err(RecvTimeoutError::Timeout) if self.is_stopped() => break Err(worker_lost()),
-                Err(RecvTimeoutError::Timeout) if started.elapsed() < patience => {}
+                Err(RecvTimeoutError::Timeout) if started.elapsed() < warn_after => {}
                 Err(RecvTimeoutError::Timeout) => {
                     let (step, waited) = (self.step, started.elapsed());
                     let stage = self.counters().busiest().unwrap_or("lanes");
                     warn(format_args!(
                         "step {step} has not come for {waited:.0?}: waiting on the stage {stage}"
                     ));
-                    patience = patience.saturating_mul(2);
+                    warn_after = warn_after.saturating_mul(2);
                 }
             }
         };
-        self.counters().waited_nanos.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        self.counters().totals.lock().waited += started.elapsed();
         finished
     }
 
@@ -230,12 +157,15 @@ impl<B: Default + Send + 'static> Loader<B> {
         let counters = self.counters();
         let ready = counters.ready.fetch_sub(1, Relaxed) - 1;
         tracing::info!(counter.ready_batches = ready);
-        counters.steps.fetch_add(1, Relaxed);
-        counters.samples.fetch_add(samples as u64, Relaxed);
-        counters.filtered.fetch_add(tally.filtered, Relaxed);
-        counters.skipped.fetch_add(tally.skipped.len() as u64, Relaxed);
-        counters.truncated.fetch_add(tally.truncated, Relaxed);
-        let first_split = tally.split > 0 && counters.split.fetch_add(tally.split, Relaxed) == 0;
+        let mut totals = counters.totals.lock();
+        let first_split = tally.split > 0 && totals.split == 0;
+        totals.steps += 1;
+        totals.samples += samples as u64;
+        totals.filtered += tally.filtered;
+        totals.skipped += tally.skipped.len() as u64;
+        totals.truncated += tally.truncated;
+        totals.split += tally.split;
+        drop(totals);
         // Only now does it show that the checkpoint's run was one that lost tokens.
         if first_split && self.plan().resumes_version_1() && !self.plan().settings.eval {
             self.plan().warn_of_correction(
@@ -243,7 +173,7 @@ impl<B: Default + Send + 'static> Loader<B> {
             );
         }
         for (id, error) in tally.skipped {
-            if self.named.len() == REMEMBERED_SKIPS {
+            if self.named.len() == MAX_NAMED_SKIPS {
                 self.named.clear();
             }
             if self.named.insert((id.source, id.index)) {
@@ -262,16 +192,14 @@ impl<B: Default + Send + 'static> Loader<B> {
         if !whole_run || stats.samples() > 0 || dropped == 0 {
             return Ok(());
         }
-        let problem = format!(
-            "{} keeps nothing: all {dropped} samples were dropped",
-            plan.sources[0].spec.title()
-        );
+        let error =
+            plan.sources[0].config.keeps_nothing(format!("all {dropped} samples were dropped"));
         // Another rank may have kept some, and would hang if this one failed.
         if plan.world.ranks() > 1 {
-            warn(format_args!("on rank {}, {problem}", plan.world.rank()));
+            warn(format_args!("on rank {}, {error}", plan.world.rank()));
             return Ok(());
         }
-        Err(Error::new(problem).cure("check its filters and maps"))
+        Err(error.cure("check its filters and maps"))
     }
 }
 
@@ -294,10 +222,10 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
         if self.is_stopped() {
             return None;
         }
-        Some(finished.map(|Finished { buffers, tally }| {
+        Some(finished.map(|Finished { buffers, bytes, tally }| {
             let batch = Batch { step: self.step, buffers };
             self.step += 1;
-            self.prefetch();
+            self.prefetch(bytes);
             let later_pieces = batch.piece_offsets().iter().filter(|&&offset| offset > 0).count();
             self.count(batch.ids().len() - later_pieces, tally);
             batch

@@ -5,7 +5,7 @@ use feedline_core::{Error, Place, Remainder, Result, SampleId};
 use crate::plan::Plan;
 use crate::{Batches, World};
 
-const MOST_EPOCHS: u64 = 1 << 20;
+const MAX_EPOCHS: u64 = 1 << 20;
 
 /// One delivery of a sample, or of a piece of a split document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +22,8 @@ impl<B: Default + Send + 'static> Batches<B> {
     /// by [`Batches::epochs`] or else an endless one. That takes no time, unless
     /// [`Description::replays`](crate::Description::replays).
     pub fn locate(&self, key: &str, epochs: u64) -> Result<Vec<Sighting>> {
-        if epochs > MOST_EPOCHS {
-            return Err(Error::new(format!("a sample is located in at most {MOST_EPOCHS} epochs")));
+        if epochs > MAX_EPOCHS {
+            return Err(Error::new(format!("a sample is located in at most {MAX_EPOCHS} epochs")));
         }
         // A state stays, since it may have settled something of the order.
         let mut whole = self.clone();
@@ -37,14 +37,14 @@ impl<B: Default + Send + 'static> Batches<B> {
         let mut sightings = Vec::new();
         let mut known = false;
         for (slot, source) in plan.sources.iter().enumerate() {
-            let own_key = match &source.spec.name {
+            let own_key = match &source.config.name {
                 Some(name) => key.strip_prefix(name.as_str()).and_then(|key| key.strip_prefix(':')),
                 None => Some(key),
             };
             for index in own_key.map_or(Ok(Vec::new()), |key| self.recipe.find(slot, key))? {
                 known = true;
                 sightings.extend((0..epochs).map_while(|epoch| {
-                    let id = SampleId { source: source.spec.number, epoch, index };
+                    let id = SampleId { source: source.config.number, epoch, index };
                     Some(Sighting { place: source.order.locate(index, epoch)?, id })
                 }));
             }
@@ -61,7 +61,7 @@ impl<B: Default + Send + 'static> Batches<B> {
         } else if let Some(end) = plan.end {
             let wanted = |one: &Sighting| one.place.row < plan.real_rows(one.place.step);
             sightings.retain(|one| one.place.step < end && wanted(one));
-            if plan.sources[0].spec.selects() {
+            if plan.sources[0].config.selects() {
                 sightings = whole.kept(sightings)?;
             }
         } else if plan.stateful {
@@ -107,7 +107,7 @@ impl<B: Default + Send + 'static> Batches<B> {
                 done = done.min(cursor);
                 cursor <= position || lane.waiting().iter().any(|it| it.id == one.id)
             });
-            self.settings.on_replay.iter().for_each(|progress| progress(done, total));
+            self.settings.report_replay(done, total);
         }
         Ok(found)
     }
@@ -115,8 +115,8 @@ impl<B: Default + Send + 'static> Batches<B> {
 
 /// The lane, and the position in its stream of the sample's source.
 fn lane_position(plan: &Plan, sighting: &Sighting) -> (usize, u64) {
-    let SampleId { source, epoch, index } = sighting.id;
-    plan.sources[plan.slot(source)].order.lane_of(index, epoch).unwrap_or((0, u64::MAX / 2))
+    let id = sighting.id;
+    plan.source_of(id).order.lane_of(id.index, id.epoch).unwrap_or((0, u64::MAX / 2))
 }
 
 fn in_mix(plan: &Plan, sighting: &Sighting) -> Option<Sighting> {

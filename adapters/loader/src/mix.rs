@@ -62,11 +62,12 @@ impl<'a, T: Send + 'static> Mix<'a, T> {
             }
             let place = format!("source {name}");
             let mut branches = open().map_err(|error| error.context(&place))?.branches;
-            let Some((mut spec, node)) = branches.pop().filter(|_| branches.is_empty()) else {
+            let Some((mut config, node)) = branches.pop().filter(|_| branches.is_empty()) else {
                 return Err(Error::new("a mix cannot hold another mix").context(place));
             };
-            (spec.number, spec.name, spec.weight) = (number as u32, Some(name.clone()), *weight);
-            Ok((spec, node))
+            (config.number, config.name, config.weight) =
+                (number as u32, Some(name.clone()), *weight);
+            Ok((config, node))
         })?;
         Ok(Pipeline { branches, seed: 0 })
     }

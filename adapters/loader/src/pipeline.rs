@@ -5,30 +5,13 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Fingerprint, Result, SampleId, SampleRng, Shuffle};
 
-use crate::array::{collate_arrays, write_mask};
+use crate::array::collate_arrays;
 use crate::engine::Recipe;
 use crate::node::{Node, SourceNode, StageNode};
+use crate::plan::{Settings, SourceConfig};
 use crate::{Arrays, Batches, Collate, Example, Info, Rows, Source, Stream};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
-
-/// A source as its pipeline has set it up.
-#[derive(Clone, Debug)]
-pub(crate) struct Spec {
-    /// Its place in the mix, counting sources of weight 0.
-    pub(crate) number: u32,
-    pub(crate) name: Option<String>,
-    pub(crate) weight: f64,
-    pub(crate) info: Info,
-    pub(crate) shuffle: Option<Shuffle>,
-    pub(crate) block: Option<u64>,
-    pub(crate) stream: bool,
-    pub(crate) stages: Vec<&'static str>,
-    pub(crate) maps: u32,
-    pub(crate) filters: bool,
-    pub(crate) skip_errors: bool,
-    pub(crate) tag: Fingerprint,
-}
 
 /// One source, or a [`Mix`](crate::Mix) of them, and the stages that give samples of type `T`.
 ///
@@ -36,7 +19,7 @@ pub(crate) struct Spec {
 /// be prefetched and never delivered, or made again after a resume.
 #[must_use]
 pub struct Pipeline<T> {
-    pub(crate) branches: Vec<(Spec, Arc<dyn Node<T>>)>,
+    pub(crate) branches: Vec<(SourceConfig, Arc<dyn Node<T>>)>,
     pub(crate) seed: u64,
 }
 
@@ -44,19 +27,19 @@ impl<T: Send + 'static> Pipeline<T> {
     /// The samples of `source`.
     pub fn new(source: impl Source<Sample = T>) -> Self {
         let info = source.info();
-        let node = SourceNode::new(source, &info);
+        let node = SourceNode { source, remote: info.remote };
         Self::of(info, false, Arc::new(node))
     }
 
     /// The items of an iterator. Its own buffer shuffles them, whatever [`Pipeline::shuffle`] says.
     pub fn stream(stream: Stream<T>) -> Self {
-        let buffer = stream.buffer() as u64;
-        Self::of(stream.info(), true, Arc::new(stream))
-            .each(|spec| spec.tag = spec.tag.word(buffer))
+        let (info, buffer) = (Info::new(stream.samples, Fingerprint::new()), stream.buffer as u64);
+        Self::of(info.sequential().with_shuffle(Shuffle::None), true, Arc::new(stream))
+            .each(|config| config.tag = config.tag.word(buffer))
     }
 
     fn of(info: Info, stream: bool, node: Arc<dyn Node<T>>) -> Self {
-        let spec = Spec {
+        let config = SourceConfig {
             number: 0,
             name: None,
             weight: 1.0,
@@ -70,11 +53,11 @@ impl<T: Send + 'static> Pipeline<T> {
             skip_errors: false,
             tag: Fingerprint::new(),
         };
-        Self { branches: vec![(spec, node)], seed: 0 }
+        Self { branches: vec![(config, node)], seed: 0 }
     }
 
-    pub(crate) fn each(mut self, change: impl Fn(&mut Spec)) -> Self {
-        self.branches.iter_mut().for_each(|(spec, _)| change(spec));
+    pub(crate) fn each(mut self, change: impl Fn(&mut SourceConfig)) -> Self {
+        self.branches.iter_mut().for_each(|(config, _)| change(config));
         self
     }
 
@@ -86,31 +69,31 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// The shuffle. The default is the source's, which is `full` if it can seek.
     pub fn shuffle(self, shuffle: Shuffle) -> Self {
-        self.each(|spec| spec.shuffle = Some(shuffle))
+        self.each(|config| config.shuffle = Some(shuffle))
     }
 
     /// The samples in a block of the `window` shuffle. The default is about a MiB of them.
     pub fn block(self, samples: u64) -> Self {
-        self.each(|spec| spec.block = Some(samples))
+        self.each(|config| config.block = Some(samples))
     }
 
     /// Names a setting that changes which samples are kept, so that a checkpoint from another
     /// setting is refused. A checkpoint cannot see into a closure.
     pub fn tag(self, setting: &str) -> Self {
-        self.each(|spec| spec.tag = spec.tag.bytes(setting.as_bytes()))
+        self.each(|config| config.tag = config.tag.bytes(setting.as_bytes()))
     }
 
     /// Warns of, counts and skips each sample on which a map fails, in place of ending the run.
     /// A failed read and a panic still end it.
     pub fn skip_errors(self) -> Self {
-        self.each(|spec| spec.skip_errors = true)
+        self.each(|config| config.skip_errors = true)
     }
 
     /// Keeps the samples for which `keep` holds. In an endless run the next sample takes a dropped
     /// one's row; in a finite run the row is masked out.
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         let keep = move |sample: T, _, _, _| Ok(keep(&sample).then_some(sample));
-        self.stage("filter", keep).each(|spec| spec.filters = true)
+        self.stage("filter", keep).each(|config| config.filters = true)
     }
 
     /// Transforms each sample, with a generator keyed by the seed, the source, the epoch and the
@@ -139,7 +122,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let map = move |sample: T, seed, id, number| {
             map(sample, &mut SampleRng::new(seed, id, number)).map(Some).map_err(Error::other)
         };
-        self.stage(name, map).each(|spec| spec.maps += 1)
+        self.stage(name, map).each(|config| config.maps += 1)
     }
 
     /// Adds a stage that is given the seed, the sample's id and the number of maps before it.
@@ -149,11 +132,11 @@ impl<T: Send + 'static> Pipeline<T> {
         apply: impl Fn(T, u64, SampleId, u32) -> Result<Option<U>> + Send + Sync + 'static,
     ) -> Pipeline<U> {
         let apply = Arc::new(apply);
-        let extend = |(mut spec, before): (Spec, Arc<dyn Node<T>>)| {
-            let (apply, maps) = (Arc::clone(&apply), spec.maps);
+        let extend = |(mut config, before): (SourceConfig, Arc<dyn Node<T>>)| {
+            let (apply, maps) = (Arc::clone(&apply), config.maps);
             let apply = Arc::new(move |sample, seed, id| apply(sample, seed, id, maps));
-            spec.stages.push(name);
-            (spec, Arc::new(StageNode { before, name, apply }) as Arc<dyn Node<U>>)
+            config.stages.push(name);
+            (config, Arc::new(StageNode { before, name, apply }) as Arc<dyn Node<U>>)
         };
         Pipeline { branches: self.branches.into_iter().map(extend).collect(), seed: self.seed }
     }
@@ -173,7 +156,20 @@ impl<T: Send + 'static> Pipeline<T> {
         rows: usize,
         collate: impl Fn(&mut Rows<'_, T>, &mut B) -> Result<()> + Send + Sync + 'static,
     ) -> Batches<B> {
-        Batches::new(rows, Recipe::new(self, collate))
+        let (settings, recipe) = self.into_recipe(rows, collate);
+        Batches::new(settings, recipe)
+    }
+
+    /// Separates what the plan needs from what the engine runs.
+    pub(crate) fn into_recipe<B>(
+        self,
+        batch: usize,
+        collate: impl Fn(&mut Rows<'_, T>, &mut B) -> Result<()> + Send + Sync + 'static,
+    ) -> (Settings, Recipe<T, B>) {
+        let (sources, nodes) = self.branches.into_iter().unzip();
+        let recipe =
+            Recipe { nodes, collate: Arc::new(collate), as_arrays: None, document_ops: None };
+        (Settings { seed: self.seed, sources, batch, ..Settings::default() }, recipe)
     }
 
     /// Global batches of `rows` rows, as named arrays. In a finite run, padding rows are zero and
@@ -194,20 +190,10 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         T: Collate,
     {
-        let mut recipe = Recipe::new(self, move |rows, out| collate_arrays(rows, &collate, out));
-        recipe.wants_template = true;
-        recipe.fill = Some(|arrays, fill, contents, masked| {
-            arrays.clear();
-            fill(arrays)?;
-            if masked {
-                write_mask(arrays, {
-                    let real = contents.ids.len();
-                    (0..contents.rows).map(move |row| row < real)
-                });
-            }
-            Ok(())
-        });
-        Batches::new(rows, recipe)
+        let (settings, mut recipe) =
+            self.into_recipe(rows, move |rows, out| collate_arrays(rows, &collate, out));
+        recipe.as_arrays = Some(|arrays| arrays);
+        Batches::new(settings, recipe)
     }
 }
 
@@ -244,7 +230,7 @@ impl<T> Clone for Pipeline<T> {
 
 impl<T> fmt::Debug for Pipeline<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let stages: Vec<_> = self.branches.iter().map(|(spec, _)| &spec.stages).collect();
+        let stages: Vec<_> = self.branches.iter().map(|(config, _)| &config.stages).collect();
         f.debug_struct("Pipeline").field("seed", &self.seed).field("stages", &stages).finish()
     }
 }

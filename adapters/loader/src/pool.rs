@@ -1,4 +1,4 @@
-//! Threads, and values that go back to be used again.
+//! Job queues, and pools of reusable values.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -61,7 +61,6 @@ type Job = Box<dyn FnOnce() + Send>;
 #[derive(Default)]
 struct Jobs {
     waiting: VecDeque<Job>,
-    idle: usize,
     closed: bool,
 }
 
@@ -87,11 +86,8 @@ impl Queue {
         let mut jobs = self.jobs.lock();
         if !jobs.closed {
             push(&mut jobs.waiting, job);
-            let wake = jobs.idle > 0;
             drop(jobs);
-            if wake {
-                self.arrived.notify_one();
-            }
+            self.arrived.notify_one();
         }
     }
 
@@ -118,10 +114,8 @@ impl Queue {
 
     fn next(&self) -> Option<Job> {
         let mut jobs = self.jobs.lock();
-        jobs.idle += 1;
         let empty = |jobs: &mut Jobs| jobs.waiting.is_empty() && !jobs.closed;
         self.arrived.wait_while(&mut jobs, empty);
-        jobs.idle -= 1;
         jobs.waiting.pop_front()
     }
 }
@@ -129,29 +123,29 @@ impl Queue {
 /// Keeps used values, such as buffers, so that their memory is warm the next time.
 ///
 /// Taking one never waits: if all are out, it makes another.
-pub struct Recycler<T>(Arc<Shelf<T>>);
+pub struct Recycler<T>(Arc<Pool<T>>);
 
-struct Shelf<T> {
+struct Pool<T> {
     spare: Mutex<Vec<T>>,
-    most: usize,
+    max_spare: usize,
 }
 
 impl<T: Default> Recycler<T> {
-    /// Keeps at most `most` spare values.
-    pub fn new(most: usize) -> Self {
-        Self(Arc::new(Shelf { spare: Mutex::new(Vec::new()), most }))
+    /// Keeps at most `max_spare` spare values.
+    pub fn new(max_spare: usize) -> Self {
+        Self(Arc::new(Pool { spare: Mutex::new(Vec::new()), max_spare }))
     }
 
     /// The value that came back last, as it was left; or a new one.
     pub fn take(&self) -> Lease<T> {
         let value = self.0.spare.lock().pop();
-        Lease { value: value.unwrap_or_default(), home: Arc::downgrade(&self.0) }
+        Lease { value: value.unwrap_or_default(), pool: Arc::downgrade(&self.0) }
     }
 }
 
 impl<T> fmt::Debug for Recycler<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recycler").field("most", &self.0.most).finish_non_exhaustive()
+        f.debug_struct("Recycler").field("max_spare", &self.0.max_spare).finish_non_exhaustive()
     }
 }
 
@@ -159,7 +153,7 @@ impl<T> fmt::Debug for Recycler<T> {
 #[derive(Debug, Default)]
 pub struct Lease<T: Default> {
     value: T,
-    home: Weak<Shelf<T>>,
+    pool: Weak<Pool<T>>,
 }
 
 impl<T: Default> Deref for Lease<T> {
@@ -178,9 +172,9 @@ impl<T: Default> DerefMut for Lease<T> {
 
 impl<T: Default> Drop for Lease<T> {
     fn drop(&mut self) {
-        if let Some(home) = self.home.upgrade() {
-            let mut spare = home.spare.lock();
-            if spare.len() < home.most {
+        if let Some(pool) = self.pool.upgrade() {
+            let mut spare = pool.spare.lock();
+            if spare.len() < pool.max_spare {
                 spare.push(std::mem::take(&mut self.value));
             }
         }

@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
-/// The stage in which workers read a source.
-pub(crate) const READ: &str = "read";
-/// The stage in which threads that are not workers wait for a remote source.
-pub(crate) const FETCH: &str = "fetch";
+use parking_lot::Mutex;
+
+/// The name of the stage that reads a source. Threads that are not workers fetch a remote one.
+pub(crate) fn read_stage(remote: bool) -> &'static str {
+    if remote { "fetch" } else { "read" }
+}
 
 #[derive(Debug)]
 struct Meter {
@@ -17,19 +19,25 @@ struct Meter {
     running: AtomicUsize,
 }
 
+/// What the loop has taken, and how long it has waited.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) waited: Duration,
+    pub(crate) steps: u64,
+    pub(crate) samples: u64,
+    pub(crate) filtered: u64,
+    pub(crate) skipped: u64,
+    pub(crate) truncated: u64,
+    pub(crate) split: u64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Counters {
     started: Instant,
     threads: usize,
     one_reader: bool,
     meters: Vec<Meter>,
-    pub(crate) waited_nanos: AtomicU64,
-    pub(crate) steps: AtomicU64,
-    pub(crate) samples: AtomicU64,
-    pub(crate) filtered: AtomicU64,
-    pub(crate) skipped: AtomicU64,
-    pub(crate) truncated: AtomicU64,
-    pub(crate) split: AtomicU64,
+    pub(crate) totals: Mutex<Totals>,
     /// Finished batches that the loop has not taken.
     pub(crate) ready: AtomicUsize,
 }
@@ -46,23 +54,8 @@ impl Counters {
                 meters.push(Meter { name, nanos: 0.into(), running: 0.into() });
             }
         }
-        let [waited_nanos, steps, samples, filtered, skipped, truncated, split] =
-            Default::default();
-        let (started, ready) = (Instant::now(), 0.into());
-        Self {
-            started,
-            threads,
-            one_reader,
-            meters,
-            waited_nanos,
-            steps,
-            samples,
-            filtered,
-            skipped,
-            truncated,
-            split,
-            ready,
-        }
+        let started = Instant::now();
+        Self { started, threads, one_reader, meters, totals: Mutex::default(), ready: 0.into() }
     }
 
     /// Runs `work` as part of stage `name`. Stages are timed a chunk of samples at a time.
@@ -94,19 +87,13 @@ impl Probe {
     /// The figures since the loader started.
     pub fn stats(&self) -> Stats {
         let counters = &self.0;
-        let time = |nanos: &AtomicU64| Duration::from_nanos(nanos.load(Relaxed));
+        let stage = |meter: &Meter| (meter.name, Duration::from_nanos(meter.nanos.load(Relaxed)));
         Stats {
             elapsed: counters.started.elapsed(),
-            waited: time(&counters.waited_nanos),
             threads: counters.threads,
             one_reader: counters.one_reader,
-            steps: counters.steps.load(Relaxed),
-            samples: counters.samples.load(Relaxed),
-            filtered: counters.filtered.load(Relaxed),
-            skipped: counters.skipped.load(Relaxed),
-            truncated: counters.truncated.load(Relaxed),
-            split: counters.split.load(Relaxed),
-            stages: counters.meters.iter().map(|meter| (meter.name, time(&meter.nanos))).collect(),
+            totals: *counters.totals.lock(),
+            stages: counters.meters.iter().map(stage).collect(),
         }
     }
 }
@@ -115,15 +102,9 @@ impl Probe {
 #[derive(Clone, Debug)]
 pub struct Stats {
     elapsed: Duration,
-    waited: Duration,
     threads: usize,
     one_reader: bool,
-    steps: u64,
-    samples: u64,
-    filtered: u64,
-    skipped: u64,
-    truncated: u64,
-    split: u64,
+    totals: Totals,
     stages: Vec<(&'static str, Duration)>,
 }
 
@@ -135,7 +116,7 @@ impl Stats {
 
     /// The time that the loop was blocked, waiting for a batch.
     pub fn waited(&self) -> Duration {
-        self.waited
+        self.totals.waited
     }
 
     /// The worker threads.
@@ -150,32 +131,32 @@ impl Stats {
 
     /// The steps delivered.
     pub fn steps(&self) -> u64 {
-        self.steps
+        self.totals.steps
     }
 
     /// The samples delivered, without padding. A split document counts once.
     pub fn samples(&self) -> u64 {
-        self.samples
+        self.totals.samples
     }
 
     /// The samples that a filter dropped.
     pub fn filtered(&self) -> u64 {
-        self.filtered
+        self.totals.filtered
     }
 
     /// The samples that failed and were skipped.
     pub fn skipped(&self) -> u64 {
-        self.skipped
+        self.totals.skipped
     }
 
     /// The documents that were split into several rows.
     pub fn split(&self) -> u64 {
-        self.split
+        self.totals.split
     }
 
     /// The documents that lost their ends to fit a packed row.
     pub fn truncated(&self) -> u64 {
-        self.truncated
+        self.totals.truncated
     }
 
     /// Each stage's name and busy time, summed over the threads.

@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 /// The cause of a stop that no signal asked for.
-const BY_HAND: usize = usize::MAX;
+const NO_SIGNAL: usize = usize::MAX;
 
 /// A request to stop, shared by its clones. A loader that was given it with
 /// [`Batches::stop_on`](crate::Batches::stop_on) then ends at once, with a state to save.
@@ -57,7 +57,7 @@ impl Stop {
 
     /// Asks for the stop, from any thread.
     pub fn request(&self) {
-        self.0.store(BY_HAND, SeqCst);
+        self.0.store(NO_SIGNAL, SeqCst);
     }
 
     /// Whether the stop has been asked for.
@@ -71,20 +71,20 @@ impl Stop {
     }
 }
 
-/// Whether one loader's work is still wanted.
+/// Cancels one loader's jobs, when it is dropped or its [`Stop`] is requested.
 #[derive(Clone, Debug)]
-pub(crate) struct Halt {
-    dropped: Arc<AtomicBool>,
+pub(crate) struct CancelToken {
+    cancelled: Arc<AtomicBool>,
     stop: Option<Stop>,
 }
 
-impl Halt {
+impl CancelToken {
     pub(crate) fn new(stop: Option<Stop>) -> Self {
-        Self { dropped: Arc::default(), stop }
+        Self { cancelled: Arc::default(), stop }
     }
 
-    pub(crate) fn set(&self) {
-        self.dropped.store(true, SeqCst);
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, SeqCst);
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -92,7 +92,7 @@ impl Halt {
     }
 
     pub(crate) fn still_wanted(&self) -> Result<()> {
-        match self.dropped.load(SeqCst) || self.is_stopped() {
+        match self.cancelled.load(SeqCst) || self.is_stopped() {
             true => Err(Error::new("the loader was stopped")),
             false => Ok(()),
         }

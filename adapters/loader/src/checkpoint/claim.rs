@@ -1,18 +1,11 @@
 //! Keeping a folder to one run, which also stops ranks that differ in their data or settings.
 
-use std::path::PathBuf;
-
 use feedline_core::{Error, Result, State};
 
-use super::Checkpoints;
 use super::files::{self, same_run, share_rows};
+use super::folder::Folder;
 
-impl Checkpoints {
-    /// Where ranks leave their states until the first checkpoint is complete.
-    pub(super) fn starts_folder(&self) -> PathBuf {
-        self.folder.join("started")
-    }
-
+impl Folder {
     /// Refuses a folder that another run uses. Returns this run's newest checkpoint.
     pub(super) fn claim(&self, state: &State) -> Result<Option<State>> {
         if let Some(newest) = self.newest_of_run(state, |_| true)? {
@@ -55,7 +48,7 @@ impl Checkpoints {
         let who = if other.is_complete() { "another run" } else { "another rank or run" };
         let differences = other.differences(state).join("; ");
         Error::new(format!("{who} has {did} there with {differences}"))
-            .context(self.folder.display())
+            .context(self.path.display())
             .cure(
                 "give all ranks the same data and settings, and give each run a folder of its own",
             )

@@ -4,6 +4,7 @@
 
 mod claim;
 mod files;
+mod folder;
 mod prune;
 mod rollback;
 mod search;
@@ -16,6 +17,7 @@ use feedline_core::{Error, Result, State};
 use parking_lot::Mutex;
 
 use self::files::{ABANDONED, Name, same_run};
+use self::folder::Folder;
 use crate::{Batches, World, warn};
 
 const KEEP: usize = 3;
@@ -48,7 +50,7 @@ const KEEP: usize = 3;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Checkpoints {
-    folder: PathBuf,
+    folder: Folder,
     keep: usize,
     rollback_to_zero: bool,
     /// The step last saved under each fingerprint and file name. A save that goes on from there
@@ -59,7 +61,8 @@ pub struct Checkpoints {
 impl Checkpoints {
     /// The checkpoints in `folder`, which the first save makes.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), keep: KEEP, rollback_to_zero: false, saved: Arc::default() }
+        let folder = Folder { path: folder.into() };
+        Self { folder, keep: KEEP, rollback_to_zero: false, saved: Arc::default() }
     }
 
     /// How many complete checkpoints a save leaves: at least 1, and by default 3.
@@ -77,18 +80,18 @@ impl Checkpoints {
 
     /// The folder.
     pub fn folder(&self) -> &Path {
-        &self.folder
+        &self.folder.path
     }
 
     /// Takes a loader's state at its start, and fails if the folder shows another run, or a rank
     /// with other data or settings. Without this call, the first save finds that out.
     pub fn start(&self, state: &State) -> Result<()> {
-        if let Some(newest) = self.claim(state)?
+        if let Some(newest) = self.folder.claim(state)?
             && newest.step() > state.step()
             && state.began() == 0
             && !self.rollback_to_zero
         {
-            let (folder, step) = (self.folder.display(), newest.step());
+            let (folder, step) = (self.folder.path.display(), newest.step());
             warn(format_args!(
                 "{folder} already has a checkpoint at step {step}, which a resume takes until this run passes it"
             ));
@@ -102,45 +105,47 @@ impl Checkpoints {
         let key = (state.fingerprint(), files::name_of(state));
         let is_first = self.saved.lock().get(&key).is_none_or(|&last| state.step() < last);
         if is_first {
-            self.claim(state)?;
+            self.folder.claim(state)?;
         }
         if is_first || state.is_stopped() {
-            self.abandon_leftovers(state)?;
+            self.folder.abandon_leftovers(state)?;
         }
-        if let Err(error) = files::write(&self.step_folder(state.step()), state) {
+        if let Err(error) = files::write(&self.folder.step_folder(state.step()), state) {
             // A rank far ahead has pruned the step, which it does only for a later checkpoint.
             let is_pruned =
-                files::is_gone(&error) && self.step_folders()?.last() > Some(&state.step());
+                files::is_gone(&error) && self.folder.step_folders()?.last() > Some(&state.step());
             return if is_pruned { Ok(()) } else { Err(error) };
         }
-        if !is_first || self.roll_back(state)? {
+        // A job that was started again by mistake must not destroy the checkpoint that it missed.
+        let may_roll_back = is_first && (state.began() > 0 || self.rollback_to_zero);
+        if !may_roll_back || self.folder.roll_back(state)? {
             self.saved.lock().insert(key, state.step());
         }
-        self.prune(state)
+        self.folder.prune(state, self.keep)
     }
 
     /// The newest complete checkpoint, if there is any. Damaged files are named in a warning.
     pub fn latest(&self) -> Result<Option<State>> {
-        self.newest(|_| true)
+        self.folder.newest(|_| true)
     }
 
     /// The newest complete checkpoint that is not after `step`. If there is none, the error says why.
     pub fn up_to(&self, step: u64) -> Result<State> {
-        if let Some(state) = self.newest(|state| state.step() <= step)? {
+        if let Some(state) = self.folder.newest(|state| state.step() <= step)? {
             return Ok(state);
         }
-        let (folder, steps) = (self.folder.display(), self.steps()?);
+        let (folder, steps) = (self.folder.path.display(), self.steps()?);
         let error = Error::new(format!("{folder} holds no complete checkpoint"));
         let Some(&last) = steps.iter().rfind(|&&at| at <= step) else {
             return Err(match steps.first() {
                 Some(first) => {
                     error.cure(format!("its first is at step {first}, after step {step}"))
                 }
-                None if self.folder.is_dir() => error.cure("nothing has been saved there"),
+                None if self.folder.path.is_dir() => error.cure("nothing has been saved there"),
                 None => error.cure("there is no such folder"),
             });
         };
-        let all = self.read(last, drop)?.into_values().flatten().collect::<Vec<_>>();
+        let all = self.folder.read(last, drop)?.into_values().flatten().collect::<Vec<_>>();
         let is_one_job = all.len() > 1 && all.iter().all(|state| state.began() == all[0].began());
         Err(match State::merge(all) {
             Err(why) if is_one_job => error.cure(why),
@@ -162,7 +167,7 @@ impl Checkpoints {
             let is_untried = |other: &State| {
                 other.step() <= step && !refused.iter().any(|run| same_run(run, other))
             };
-            match self.search(is_untried, |_, _| ())? {
+            match self.folder.search(is_untried, |_, _| ())? {
                 Some(next) => state = next,
                 None => return Ok(refused.remove(0)),
             }
@@ -178,41 +183,25 @@ impl Checkpoints {
                 damage = Some(error);
             }
         };
-        if let Some(state) = self.search(|state| state.step() == step, note)? {
+        if let Some(state) = self.folder.search(|state| state.step() == step, note)? {
             return Ok(state);
         }
-        let names = files::names(&self.step_folder(step))?;
+        let names = files::names(&self.folder.step_folder(step))?;
         let cure = match names.iter().any(|name| name.ends_with(ABANDONED)) {
             true => "a job that began at an earlier step has abandoned it",
             false => "every rank must save at that step, and enough checkpoints must be kept",
         };
         let missing = Error::new(format!("there is no complete checkpoint at step {step}"));
-        Err(damage.unwrap_or(missing.context(self.folder.display()).cure(cure)))
+        Err(damage.unwrap_or(missing.context(self.folder.path.display()).cure(cure)))
     }
 
     /// The steps that a rank has saved, complete or not, in ascending order.
     pub fn steps(&self) -> Result<Vec<u64>> {
         let mut steps = Vec::new();
-        for step in self.step_folders()? {
-            let names = files::names(&self.step_folder(step))?;
+        for step in self.folder.step_folders()? {
+            let names = files::names(&self.folder.step_folder(step))?;
             steps.extend(names.iter().any(|name| Name::parse(name).is_some()).then_some(step));
         }
         Ok(steps)
-    }
-
-    /// The steps that have a subfolder, in ascending order. A model's `step-300` is none of them.
-    fn step_folders(&self) -> Result<Vec<u64>> {
-        let step = |name: &String| {
-            let step = name.strip_prefix("step-")?.parse().ok()?;
-            let folder = self.step_folder(step);
-            (folder.ends_with(name) && folder.is_dir()).then_some(step)
-        };
-        let mut steps: Vec<u64> = files::names(&self.folder)?.iter().filter_map(step).collect();
-        steps.sort_unstable();
-        Ok(steps)
-    }
-
-    fn step_folder(&self, step: u64) -> PathBuf {
-        self.folder.join(format!("step-{step:012}"))
     }
 }

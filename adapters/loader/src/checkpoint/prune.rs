@@ -5,13 +5,13 @@ use std::path::Path;
 
 use feedline_core::{Result, State};
 
-use super::Checkpoints;
 use super::files::{self, ABANDONED, Name, same_run};
+use super::folder::Folder;
 use super::search::Jobs;
 use crate::warn;
 
-impl Checkpoints {
-    pub(super) fn prune(&self, saved: &State) -> Result<()> {
+impl Folder {
+    pub(super) fn prune(&self, saved: &State, keep: usize) -> Result<()> {
         // The names alone tell most ranks that others have yet to write, so few read any file.
         let names = files::names(&self.step_folder(saved.step()))?;
         let rows = names.iter().filter_map(|name| Name::parse(name)).map(|name| name.rows);
@@ -21,14 +21,14 @@ impl Checkpoints {
         let mut steps = self.step_folders()?;
         steps.retain(|&step| step <= saved.step());
         let mut kept = 0;
-        while kept < self.keep
-            && steps.len() > self.keep - kept
+        while kept < keep
+            && steps.len() > keep - kept
             && let Some(step) = steps.pop()
         {
             let (jobs, own) = (self.read(step, drop)?, |other: &State| same_run(other, saved));
             kept += usize::from(self.complete(&jobs, &Jobs::new(), own, drop).is_some());
         }
-        let old = steps.into_iter().filter(|_| kept == self.keep);
+        let old = steps.into_iter().filter(|_| kept == keep);
         for folder in old.map(|step| self.step_folder(step)).chain([self.starts_folder()]) {
             if let Err(error) = remove_run(&folder, saved) {
                 warn(format_args!("{} could not be pruned: {error}", folder.display()));

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use feedline_core::{Result, State};
 
-use super::Checkpoints;
 use super::files::{self, Name, same_run, share_rows};
+use super::folder::Folder;
 use crate::warn;
 
-impl Checkpoints {
+impl Folder {
     /// Abandons the files that say that these rows have got further than `state`. They are from an
     /// earlier job that began at the same step, and would pass for this one's.
     pub(super) fn abandon_leftovers(&self, state: &State) -> Result<()> {
@@ -30,10 +30,6 @@ impl Checkpoints {
     /// Abandons the complete checkpoints that this job went back from. Returns false if that has
     /// to wait for a later save, because a resume would be left with no checkpoint at all.
     pub(super) fn roll_back(&self, state: &State) -> Result<bool> {
-        // A job that was started again by mistake must not destroy the checkpoint that it missed.
-        if state.began() == 0 && !self.rollback_to_zero {
-            return Ok(true);
-        }
         let is_later = |began: u64, step: u64| {
             step > if began == state.began() { state.step() } else { state.began() }
         };
@@ -55,7 +51,7 @@ impl Checkpoints {
         for (path, _) in later.iter().filter(|(_, other)| abandoned.contains(&other.began())) {
             files::abandon(path)?;
         }
-        let (folder, began) = (self.folder.display(), state.began());
+        let (folder, began) = (self.path.display(), state.began());
         warn(format_args!(
             "{folder} is rolled back to step {began}: later checkpoints are abandoned"
         ));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use feedline_core::{Error, Result, State};
 
-use super::Checkpoints;
 use super::files::{self, Name, same_run};
+use super::folder::Folder;
 use crate::warn;
 
 const SEARCHES: usize = 4;
@@ -13,7 +13,7 @@ const SEARCHES: usize = 4;
 /// Ranks' states, by the step at which their job began and its fingerprint.
 pub(super) type Jobs = BTreeMap<(u64, u64), Vec<State>>;
 
-impl Checkpoints {
+impl Folder {
     /// As [`Self::search`], for a resume: damaged files are named in a warning.
     pub(super) fn newest(&self, wanted: impl Fn(&State) -> bool) -> Result<Option<State>> {
         // Running ranks may complete a step that the search has passed, and prune those before it.

@@ -3,9 +3,8 @@
 use feedline_core::Result;
 
 use super::document::Document;
-use super::{Packing, columns_of};
 use crate::array::{collate_examples, write_mask};
-use crate::{Arrays, DType, Example, Rows};
+use crate::{Arrays, DType, Example, Packing, Rows};
 
 pub(super) fn collate(
     packing: &Packing,
@@ -15,7 +14,7 @@ pub(super) fn collate(
     arrays.clear();
     let documents = |row: usize| &rows.samples[rows.contents.row(row)];
     for (key, (name, &length)) in packing.names.iter().zip(&packing.lengths).enumerate() {
-        let (names, shape) = (columns_of(name), [rows.len(), length]);
+        let (names, shape) = (Packing::columns_of(name), [rows.len(), length]);
         let [tokens, segments, positions] = arrays
             .add(names.each_ref().map(|name| (name.as_str(), DType::I32, &shape[..])))
             .map(|array| bytemuck::cast_slice_mut::<u8, i32>(array.bytes_mut()));

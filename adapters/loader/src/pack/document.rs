@@ -1,10 +1,33 @@
 //! A sample's tokens, as the packer holds them.
 
+use std::borrow::Cow;
+
 use feedline_core::lane::PackLong;
 use feedline_core::{Error, Result};
 
-use super::{Packable, Packing};
-use crate::{Collate, Example};
+use crate::{Array, Collate, Example, Packing};
+
+/// A sample that can be packed, such as an [`Example`]. A type that decodes its tokens only when asked
+/// saves making an example of each document.
+pub trait Packable {
+    /// The list of integers for the key `name`.
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>>;
+
+    /// Fields such as `_id` and `_mask`, which become columns in an evaluation.
+    fn carried(&self) -> Example {
+        Example::new()
+    }
+}
+
+impl Packable for Example {
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>> {
+        self.array(name).map(Cow::Borrowed)
+    }
+
+    fn carried(&self) -> Example {
+        self.underscored()
+    }
+}
 
 pub(super) struct Document {
     /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,

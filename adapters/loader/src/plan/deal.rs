@@ -1,30 +1,31 @@
 //! How each source's positions are dealt to the lanes. docs/order.md specifies it.
 
-use super::{Plan, Planned};
+use super::{Plan, PlannedSource};
 
 impl Plan {
     /// Adjusts the orders, so that small sources come in whole epochs and no lane favours a sample.
     pub(super) fn deal(&mut self) {
         let from_version_1 = self.resumes_version_1();
         for slot in 0..self.sources.len() {
-            let Planned { spec, order, .. } = &self.sources[slot];
+            let PlannedSource { config, order, .. } = &self.sources[slot];
             let mut order = order.clone().with_fresh_starts(&self.history.fresh_starts);
             let small = !self.settings.eval && order.is_small(self.lookahead(slot));
             if small {
                 order = order.interleaved(&self.mix.turns(slot, self.layout.lanes()));
                 if from_version_1 {
-                    self.corrections.push(format!("{} did not come in whole epochs", spec.title()));
+                    self.corrections
+                        .push(format!("{} did not come in whole epochs", config.title()));
                 }
             }
-            let was_rotated = self.history.rotated.contains(&spec.number);
+            let was_rotated = self.history.rotated.contains(&config.number);
             if order.ties_samples_to_lanes() && (was_rotated || self.starts_rotating(slot)) {
                 order = order.rotated();
                 if !was_rotated {
-                    self.history.rotated.push(spec.number);
+                    self.history.rotated.push(config.number);
                     self.history.rotated.sort_unstable();
                 }
                 if from_version_1 {
-                    let title = spec.title();
+                    let title = config.title();
                     self.corrections.push(format!("its lanes favoured some samples of {title}"));
                 }
             }
@@ -41,15 +42,15 @@ impl Plan {
 
     /// Whether lanes go through a source at different speeds, in a job that has not rotated it.
     fn starts_rotating(&self, slot: usize) -> bool {
-        let Planned { spec, order, .. } = &self.sources[slot];
+        let PlannedSource { config, order, .. } = &self.sources[slot];
         if self.settings.history.is_some() {
             return false;
         }
         if !self.stateful || self.packer.is_some() {
             return self.packer.is_some();
         }
-        let Some(state) = self.settings.state.as_ref().filter(|_| spec.selects()) else {
-            return spec.selects();
+        let Some(state) = self.settings.state.as_ref().filter(|_| config.selects()) else {
+            return config.selects();
         };
         // Rotating changes nothing in the first epoch. After that it repeats and loses some samples
         // once, which is not worth it for a job that has got so far without dropping any.
@@ -59,7 +60,7 @@ impl Plan {
         // Ranks that each hold only their own lanes must still all decide alike.
         let has_dropped = match state.is_complete() {
             true => state.lanes().iter().any(|lane| lane.has_dropped(slot)),
-            false => spec.filters,
+            false => config.filters,
         };
         drawn <= order.samples() || self.resumes_version_1() && has_dropped
     }

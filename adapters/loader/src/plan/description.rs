@@ -60,20 +60,20 @@ pub struct SourceDescription {
 
 impl Plan {
     pub(crate) fn describe(&self) -> Description {
-        let total: f64 = self.sources.iter().map(|one| one.spec.info.samples() as f64).sum();
+        let total: f64 = self.sources.iter().map(|one| one.config.info.samples() as f64).sum();
         let sources = self.sources.iter().enumerate().map(|(slot, source)| SourceDescription {
-            number: source.spec.number,
-            name: source.spec.name.clone(),
-            info: source.spec.info.clone(),
+            number: source.config.number,
+            name: source.config.name.clone(),
+            info: source.config.info.clone(),
             share: match self.settings.eval {
-                true => source.spec.info.samples() as f64 / total.max(1.0),
+                true => source.config.info.samples() as f64 / total.max(1.0),
                 false => self.mix.share(slot),
             },
             shuffle: source.order.shuffle(),
-            selective: source.spec.selects(),
+            selective: source.config.selects(),
         });
         Description {
-            seed: self.seed,
+            seed: self.settings.seed,
             layout: self.layout,
             world: self.world.clone(),
             rows: self.rows.clone(),

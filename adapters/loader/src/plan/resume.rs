@@ -1,17 +1,11 @@
 //! Whether a checkpoint fits a run, and what the run takes over from it.
 
-use feedline_core::lane::LaneState;
-use feedline_core::{Error, Identity, Place, Result, State};
+use feedline_core::lane::{self, LaneState, Packer};
+use feedline_core::{Error, Fingerprint, Identity, Place, Result, State};
 
-use super::{Plan, Planned, identity};
-use crate::pipeline::Spec;
+use super::{Plan, PlannedSource, SourceConfig};
 
 impl Plan {
-    /// Whether the run goes on from a checkpoint that points into version 1 of the order.
-    pub(crate) fn resumes_version_1(&self) -> bool {
-        self.settings.state.as_ref().is_some_and(|state| state.history().is_none())
-    }
-
     pub(super) fn take_over_checkpoint(&mut self) -> Result<()> {
         let Some(state) = self.settings.state.clone() else { return Ok(()) };
         match state.history() {
@@ -41,7 +35,7 @@ impl Plan {
         self.history.fingerprint = state.fingerprint();
         if state.check(&self.identity_in_version_1(false)?).is_err() {
             state.check(&self.identity_in_version_1(true)?)?;
-            let faults = self.sources.iter().filter_map(|source| source.spec.info.misread());
+            let faults = self.sources.iter().filter_map(|source| source.config.info.misread());
             self.corrections.extend(faults.map(|(_, fault)| fault.to_owned()));
         }
         if self.settings.packs_eval() {
@@ -52,15 +46,16 @@ impl Plan {
 
     /// The identity that version 1 gave this pipeline: with the data as it is, or as it was misread.
     fn identity_in_version_1(&self, misread: bool) -> Result<Identity> {
-        let as_then = |Planned { spec, .. }: &Planned| {
-            let info = spec.info.misread().filter(|_| misread).map_or(&spec.info, |then| then.0);
-            let spec = Spec { info: info.clone(), ..spec.clone() };
-            Planned::new(spec, self.seed, self.layout, &self.settings)
+        let as_then = |PlannedSource { config, .. }: &PlannedSource| {
+            let info =
+                config.info.misread().filter(|_| misread).map_or(&config.info, |then| then.0);
+            let config = SourceConfig { info: info.clone(), ..config.clone() };
+            PlannedSource::new(config, self.layout, &self.settings)
         };
         let sources = self.sources.iter().map(as_then).collect::<Result<Vec<_>>>()?;
         let eval = self.settings.eval;
         let packer = self.packer.as_ref().filter(|_| !eval);
-        let identity = identity(self.seed, &sources, &self.mix, packer, eval);
+        let identity = identity(self.settings.seed, &sources, &self.mix, packer, eval);
         Ok(if self.stateful && !eval { identity.stateful_lanes(self.layout) } else { identity })
     }
 
@@ -76,7 +71,7 @@ impl Plan {
 
     fn check_lanes(&self, state: &State) -> Result<()> {
         if state.lanes().is_empty() {
-            let filters = self.sources.iter().any(|source| source.spec.filters);
+            let filters = self.sources.iter().any(|source| source.config.filters);
             if self.stateful && !self.settings.eval && state.step() > 0 && filters {
                 return Err(Error::new("the checkpoint is from a run by epochs, which masks what an endless run filters out")
                     .cure("resume it by epochs"));
@@ -100,12 +95,27 @@ impl Plan {
         }
         Ok(())
     }
+}
 
-    /// The step from which a lane with no saved state goes its own way: 0, or the step after the
-    /// job's last padded one. Up to there it has skipped nothing.
-    pub(crate) fn first_free_step(&self) -> u64 {
-        let steps =
-            |&epochs: &u64| self.sources[0].order.finite(epochs, Default::default()).steps();
-        self.history.fresh_starts.last().map_or(0, steps)
+/// Maps and `skip_errors` are left out, so that a run can resume with a mended map, or past the
+/// sample that ended it.
+pub(super) fn identity(
+    seed: u64,
+    sources: &[PlannedSource],
+    mix: &lane::Mix,
+    packer: Option<&Packer>,
+    eval: bool,
+) -> Identity {
+    let mut hash = mix.fingerprint(Fingerprint::new()).word(eval.into());
+    if let Some(packer) = packer {
+        hash = packer.fingerprint(hash);
     }
+    for PlannedSource { config, .. } in sources {
+        hash =
+            hash.word(config.number.into()).word(config.filters.into()).word(config.tag.finish());
+    }
+    let identity = Identity::new(seed, sources[0].order.layout(), hash);
+    sources.iter().fold(identity, |identity, source| {
+        identity.source(&source.order, source.config.info.fingerprint)
+    })
 }

@@ -4,14 +4,14 @@ use std::sync::Once;
 
 use feedline_core::Shuffle;
 
-use super::{Plan, Planned};
+use super::{Budget, Plan, PlannedSource};
 use crate::warn;
 
 impl Plan {
     /// Gives the warnings of a run that starts.
-    pub(crate) fn warn(&self) {
+    pub(crate) fn warn(&self, budget: &Budget) {
         // A job may start many loaders, on many ranks.
-        static SAID: Once = Once::new();
+        static WARNED: Once = Once::new();
         let mut faults = self.corrections.clone();
         if self.resumes_version_1() && !self.history.fresh_starts.is_empty() && self.has_steps() {
             faults.push("a longer run passed over the samples of a padded step".into());
@@ -20,13 +20,14 @@ impl Plan {
             self.warn_of_correction(&faults.join(", and "));
         }
         let remote = self.sources.iter().find_map(|source| self.remote_cost(source));
-        let warnings: Vec<String> = remote.into_iter().chain(self.unused_block()).collect();
+        let warnings = [remote, self.split_windows(budget), self.unused_block()];
+        let warnings: Vec<String> = warnings.into_iter().flatten().collect();
         if self.world.rank() == 0 && !warnings.is_empty() {
-            SAID.call_once(|| warnings.into_iter().for_each(warn));
+            WARNED.call_once(|| warnings.into_iter().for_each(warn));
         }
     }
 
-    /// Tells that a checkpoint's run had these faults, which this one corrects.
+    /// Warns that a checkpoint's run had these faults, which this one corrects.
     pub(crate) fn warn_of_correction(&self, faults: &str) {
         warn(format_args!(
             "the checkpoint is from version 1 of the order, in which {faults}; the run goes on from step {} in the corrected order",
@@ -34,24 +35,31 @@ impl Plan {
         ));
     }
 
-    fn remote_cost(&self, Planned { spec, order, .. }: &Planned) -> Option<String> {
-        let (title, samples) = (spec.title(), order.samples());
-        let (files, lanes) = (spec.info.parts().len().max(1), self.layout.lanes());
+    fn remote_cost(&self, PlannedSource { config, order, .. }: &PlannedSource) -> Option<String> {
+        let (title, samples) = (config.title(), order.samples());
+        let (files, lanes) = (config.info.parts().len().max(1), self.layout.lanes());
         match order.shuffle() {
-            _ if !spec.info.is_remote() => None,
+            _ if !config.info.remote => None,
             Shuffle::Full => Some(format!(
                 "{title} is remote, so a full shuffle takes a request for each of its {samples} samples in every epoch; the window shuffle takes one for each MiB"
             )),
-            Shuffle::Window if spec.info.is_sequential() && files < lanes => Some(format!(
+            Shuffle::Window if config.info.sequential && files < lanes => Some(format!(
                 "{title} is remote and compressed, so its {lanes} lanes fetch its {files} files many times in every epoch; use fewer lanes, or decompress them"
             )),
             _ => None,
         }
     }
 
+    fn split_windows(&self, budget: &Budget) -> Option<String> {
+        let (lanes, mib) = (self.lanes().count(), budget.needed_for_windows?.div_ceil(1 << 20));
+        Some(format!(
+            "a window for each of this rank's {lanes} lanes does not fit in its read-ahead, so windows are fetched in parts, which takes more requests and bytes; use fewer lanes, or read ahead by {mib} MiB"
+        ))
+    }
+
     fn unused_block(&self) -> Option<String> {
         let windowed = self.sources.iter().any(|one| one.order.shuffle() == Shuffle::Window);
-        let given = self.sources.iter().any(|one| one.spec.block.is_some());
+        let given = self.sources.iter().any(|one| one.config.block.is_some());
         (given && !windowed && !self.settings.eval)
             .then(|| "a block is given, but only the window shuffle has blocks".into())
     }

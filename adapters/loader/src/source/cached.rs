@@ -4,25 +4,7 @@ use feedline_core::Result;
 use parking_lot::RwLock;
 
 use super::{Info, Request, Source};
-use crate::Arrays;
-
-/// A value that knows about how much memory a clone of it holds, so that a cache can keep a budget.
-pub trait Footprint {
-    /// The bytes held on the heap.
-    fn footprint(&self) -> usize;
-}
-
-impl<T: Copy> Footprint for Vec<T> {
-    fn footprint(&self) -> usize {
-        size_of_val(self.as_slice())
-    }
-}
-
-impl Footprint for String {
-    fn footprint(&self) -> usize {
-        self.len()
-    }
-}
+use crate::{Arrays, Footprint};
 
 /// Keeps a source's samples in memory as they are read, up to a budget.
 ///
@@ -65,7 +47,7 @@ impl<S: Source<Sample: Clone + Footprint + Sync>> Source for Cached<S> {
         let mut fresh = Vec::with_capacity(missed.len());
         if !missed.is_empty() {
             let read = |request: &mut Request<'_>| self.source.read(request, &mut fresh);
-            Request::with(&missed, &mut request.cursor, request.halt, read)?;
+            Request::with(&missed, &mut request.cursor, request.cancel, read)?;
             let mut held = self.held.write();
             for (&index, sample) in missed.iter().zip(&fresh) {
                 // The table is between half full and full.

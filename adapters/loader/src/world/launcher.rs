@@ -5,8 +5,18 @@ use feedline_core::{Error, Result};
 use super::World;
 use super::variables::{LAUNCHERS, Launcher, Place, Variables};
 
+impl World {
+    /// The rank that a launcher's environment variables give, or with none rank 0 of 1.
+    ///
+    /// It knows torchrun, MPI, Slurm, TPU pods, SageMaker and others. It fails if a launcher does
+    /// not say how many ranks there are, or if two contradict each other.
+    pub fn from_env() -> Result<Self> {
+        detect(Variables(&|name| std::env::var(name).ok()))
+    }
+}
+
 /// The world of the innermost launcher that gives both a rank and the number of ranks.
-pub(super) fn detect(variables: Variables<'_>) -> Result<World> {
+fn detect(variables: Variables<'_>) -> Result<World> {
     choose(variables).map_err(|error| {
         error.cure(
             "set RANK and WORLD_SIZE for the whole job, or give the rank yourself: --rank and --ranks, or World::new",
@@ -42,7 +52,9 @@ fn choose(variables: Variables<'_>) -> Result<World> {
             return Err(contradiction(&place, &outer));
         }
     }
-    Ok(World { variables: Some(place.variables), ..World::new(place.rank, ranks) })
+    let mut world = World::new(place.rank, ranks);
+    world.variables = Some(place.variables);
+    Ok(world)
 }
 
 /// The process's rank on its host, if that shows that the host has others. -1 stands for none.

@@ -1,11 +1,13 @@
+//! A plain iterator as the start of a pipeline.
+
 use std::fmt;
 
-use feedline_core::{Error, Fingerprint, Result, SampleId, Shuffle, ShuffleBuffer};
+use feedline_core::{Error, Result, SampleId, ShuffleBuffer};
 
-use super::{Cursor, Info, cursor_of};
-use crate::node::{Chunk, Context, Deferred, Node, Outcome, Read};
+use super::chunk::{Chunk, Context, Deferred, Node, Read, Rejection};
 use crate::pool::catch_panic;
-use crate::stats::READ;
+use crate::source::{ReadState, downcast_state};
+use crate::stats::read_stage;
 
 type Items<T> = Box<dyn Iterator<Item = T> + Send>;
 
@@ -25,8 +27,8 @@ type Items<T> = Box<dyn Iterator<Item = T> + Send>;
 /// ```
 pub struct Stream<T> {
     open: Box<dyn Fn() -> Items<T> + Send + Sync>,
-    samples: u64,
-    buffer: usize,
+    pub(crate) samples: u64,
+    pub(crate) buffer: usize,
 }
 
 impl<T: Send + 'static> Stream<T> {
@@ -52,14 +54,6 @@ impl<T: Send + 'static> Stream<T> {
         Self { buffer: samples, ..self }
     }
 
-    pub(crate) fn info(&self) -> Info {
-        Info::new(self.samples, Fingerprint::new()).sequential().with_shuffle(Shuffle::None)
-    }
-
-    pub(crate) fn buffer(&self) -> usize {
-        self.buffer
-    }
-
     /// The item at place `id.index` of the shuffled epoch, and its number in the iterator.
     fn item(
         &self,
@@ -75,7 +69,7 @@ impl<T: Send + 'static> Stream<T> {
             Pass { epoch: id.epoch, place: 0, items }
         });
         loop {
-            context.still_wanted()?;
+            context.cancel.still_wanted()?;
             let Some(item) = pass.items.next() else {
                 let (place, samples) = (pass.place, self.samples);
                 return Err(Error::new(format!(
@@ -97,42 +91,28 @@ struct Pass<T> {
 }
 
 impl<T: Send + 'static> Node<T> for Stream<T> {
-    fn read(
-        &self,
-        context: &Context,
-        read: Read<'_>,
-        cursor: &mut Cursor,
-    ) -> Result<Vec<Deferred<T>>> {
-        let pass = cursor_of::<Option<Pass<T>>>(cursor);
-        let pieces = || {
-            let mut pieces = Vec::new();
-            for ids in read.ids.chunks(read.piece) {
-                let mut chunk = Chunk::default();
-                for &id in ids {
-                    // A failure keeps its place, so that it comes at the step that needs the item.
-                    let (index, outcome) =
-                        match catch_panic(|| self.item(context, id, pass)).flatten() {
-                            Ok((index, item)) => (index, Outcome::Kept(item)),
-                            Err(error) => (id.index, Outcome::Fatal(error)),
-                        };
-                    chunk.ids.push(SampleId { index, ..id });
-                    chunk.places.push(id.index);
-                    chunk.outcomes.push(outcome);
-                    if context.keyed {
-                        let number =
-                            |key: &mut String| key.push_str(itoa::Buffer::new().format(index));
-                        context.push_key(&mut chunk.keys, id, number);
-                    }
-                    if chunk.is_fatal() {
-                        pieces.push(Deferred::ready(chunk));
-                        return pieces;
-                    }
-                }
-                pieces.push(Deferred::ready(chunk));
-            }
-            pieces
+    fn read(&self, read: Read<'_>, state: &mut ReadState) -> Vec<Deferred<T>> {
+        let (context, pass, mut failed) = (read.context, downcast_state(state), false);
+        let chunk = |asked: &[SampleId]| {
+            let next = |&id: &SampleId| {
+                // A failure keeps its place, so that it comes at the step that needs the item.
+                let item =
+                    (!failed).then(|| catch_panic(|| self.item(context, id, pass)))?.flatten();
+                failed = item.is_err();
+                Some(match item {
+                    Ok((index, item)) => (SampleId { index, ..id }, Ok(item)),
+                    Err(error) => (id, Err(Rejection::Fatal(error))),
+                })
+            };
+            let (ids, outcomes): (Vec<_>, _) = asked.iter().map_while(next).unzip();
+            let key =
+                |index, _: &T, key: &mut String| key.push_str(itoa::Buffer::new().format(index));
+            let mut chunk = Chunk::new(context, &ids, outcomes, key)?;
+            chunk.asked = asked.iter().map(|id| id.index).collect();
+            Some(Deferred::ready(chunk))
         };
-        Ok(context.counters.time(READ, pieces))
+        let chunks = read.ids.chunks(read.chunk).map_while(chunk);
+        context.counters.time(read_stage(false), || chunks.collect())
     }
 
     fn find(&self, _key: &str) -> Result<Vec<u64>> {

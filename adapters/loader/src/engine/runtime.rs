@@ -1,0 +1,105 @@
+//! A loader's threads, and what they share.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use feedline_core::{Error, Result};
+
+use crate::node::Context;
+use crate::plan::{Budget, Plan};
+use crate::pool::Queue;
+use crate::stats::{Counters, read_stage};
+use crate::stop::CancelToken;
+
+/// The reads of remote sources that may be under way at once.
+const IO_THREADS: usize = 32;
+
+pub(crate) struct Runtime {
+    pub(crate) plan: Plan,
+    pub(crate) budget: Budget,
+    pub(crate) context: Context,
+    /// The queue for CPU-bound jobs.
+    pub(super) workers: Arc<Queue>,
+    /// The queue for I/O-bound jobs. It has threads only if a source is remote.
+    io: Arc<Queue>,
+    /// The queue of the one thread that does what must happen in the order of the steps.
+    pub(super) serial: Arc<Queue>,
+}
+
+impl Runtime {
+    pub(super) fn read_queue(&self, remote: bool) -> &Queue {
+        if remote { &self.io } else { &self.workers }
+    }
+}
+
+/// Dropping it stops the threads, and waits for them.
+pub(crate) struct Threads {
+    pub(crate) runtime: Arc<Runtime>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    pub(crate) fn start(plan: Plan) -> Result<Self> {
+        let runtime = Arc::new(Runtime {
+            budget: Budget::new(&plan),
+            context: context(&plan),
+            plan,
+            workers: Arc::default(),
+            io: Arc::default(),
+            serial: Arc::default(),
+        });
+        let Runtime { plan, workers, io, serial, .. } = &*runtime;
+        let mut threads = Self { runtime: Arc::clone(&runtime), handles: Vec::new() };
+        for number in 0..plan.threads {
+            threads.handles.push(workers.serve(format!("feedline-{number}"))?);
+        }
+        for number in 0..if plan.is_remote() { IO_THREADS } else { 0 } {
+            threads.handles.push(io.serve(format!("feedline-get-{number}"))?);
+        }
+        if plan.runs_lanes() || plan.is_sequential() {
+            threads.handles.push(serial.serve("feedline-order".into())?);
+        }
+        Ok(threads)
+    }
+
+    pub(crate) fn stop(&self) {
+        let Runtime { context, workers, io, serial, .. } = &*self.runtime;
+        context.cancel.cancel();
+        [io, serial, workers].into_iter().for_each(|queue| queue.close());
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.stop();
+        // A job's panic is caught where it runs, so joining has nothing to report.
+        self.handles.drain(..).for_each(|handle| drop(handle.join()));
+    }
+}
+
+fn context(plan: &Plan) -> Context {
+    let (configs, mut prefixes) = (&plan.settings.sources, Vec::new());
+    for config in configs {
+        prefixes.resize(config.number as usize, String::new());
+        prefixes.push(config.name.as_ref().map_or(String::new(), |name| format!("{name}:")));
+    }
+    let reads = configs.iter().map(|config| read_stage(config.info.remote));
+    let stages = configs.iter().flat_map(|config| config.stages.iter().copied());
+    let one_reader = plan.is_sequential() && !plan.runs_lanes();
+    Context {
+        seed: plan.settings.seed,
+        eval: plan.settings.eval,
+        keyed: plan.settings.keys || stages.clone().next().is_some(),
+        prefixes,
+        cancel: CancelToken::new(plan.settings.stop.clone()),
+        counters: Arc::new(Counters::new(
+            plan.threads,
+            one_reader,
+            reads.chain(stages).chain(["collate"]),
+        )),
+    }
+}
+
+pub(crate) fn worker_lost() -> Error {
+    Error::new("a worker stopped before it had finished its part of the batch")
+}

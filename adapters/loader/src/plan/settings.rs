@@ -1,0 +1,87 @@
+//! What the user has asked of a run, before any of it is checked.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedline_core::lane::PackLong;
+use feedline_core::{Error, Fingerprint, History, Remainder, Shuffle, State};
+
+use super::Packing;
+use crate::{Info, Stop};
+
+/// A source as its pipeline has set it up.
+#[derive(Clone, Debug)]
+pub(crate) struct SourceConfig {
+    /// Its place in the mix, counting sources of weight 0.
+    pub(crate) number: u32,
+    pub(crate) name: Option<String>,
+    pub(crate) weight: f64,
+    pub(crate) info: Info,
+    pub(crate) shuffle: Option<Shuffle>,
+    pub(crate) block: Option<u64>,
+    pub(crate) stream: bool,
+    pub(crate) stages: Vec<&'static str>,
+    pub(crate) maps: u32,
+    pub(crate) filters: bool,
+    pub(crate) skip_errors: bool,
+    pub(crate) tag: Fingerprint,
+}
+
+impl SourceConfig {
+    /// How messages name the source.
+    pub(crate) fn title(&self) -> String {
+        self.name.as_ref().map_or("the source".into(), |name| format!("source {name}"))
+    }
+
+    pub(crate) fn keeps_nothing(&self, how: impl Display) -> Error {
+        Error::new(format!("{} keeps nothing: {how}", self.title()))
+    }
+
+    /// Whether some of its samples may be filtered out or skipped.
+    pub(crate) fn selects(&self) -> bool {
+        self.filters || self.skip_errors
+    }
+}
+
+type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) seed: u64,
+    pub(crate) sources: Vec<SourceConfig>,
+    pub(crate) batch: usize,
+    pub(crate) lanes: Option<usize>,
+    pub(crate) packing: Option<Packing>,
+    pub(crate) epochs: Option<u64>,
+    pub(crate) remainder: Remainder,
+    pub(crate) eval: bool,
+    pub(crate) host_samples: Option<Vec<u64>>,
+    pub(crate) end: Option<u64>,
+    pub(crate) start: u64,
+    pub(crate) state: Option<State>,
+    /// The history of a job that is run from a step before its checkpoint, to locate a sample.
+    pub(crate) history: Option<History>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) prefetch: Option<usize>,
+    pub(crate) read_ahead: Option<u64>,
+    pub(crate) keys: bool,
+    pub(crate) warn_after: Option<Duration>,
+    pub(crate) on_replay: Option<Progress>,
+    pub(crate) stop: Option<Stop>,
+}
+
+impl Settings {
+    /// Whether the run is an evaluation whose rows hold several documents. Hosts with examples of
+    /// their own could not know each other's numbers of such rows.
+    pub(crate) fn packs_eval(&self) -> bool {
+        let packs = self.packing.as_ref().is_some_and(|it| it.long != PackLong::Truncate);
+        self.eval && packs && self.host_samples.is_none()
+    }
+
+    pub(crate) fn report_replay(&self, done: u64, total: u64) {
+        if let Some(progress) = &self.on_replay {
+            progress(done, total);
+        }
+    }
+}
