@@ -2,13 +2,13 @@
 
 use feedline_core::Result;
 
-use super::document::Document;
+use super::tokens::Tokens;
 use crate::array::{collate_examples, write_mask};
 use crate::{Arrays, DType, Example, Packing, Rows};
 
 pub(super) fn collate(
     packing: &Packing,
-    rows: &mut Rows<'_, Document>,
+    rows: &mut Rows<'_, Tokens>,
     arrays: &mut Arrays,
 ) -> Result<()> {
     arrays.clear();
@@ -49,7 +49,7 @@ pub(super) fn collate(
 }
 
 /// Adds the columns of fields such as `_id`. A packed row has a list of its documents' values.
-fn collate_carried(rows: &Rows<'_, Document>, arrays: &mut Arrays) -> Result<()> {
+fn collate_carried(rows: &Rows<'_, Tokens>, arrays: &mut Arrays) -> Result<()> {
     let template = rows.template().map(|document| &document.carried);
     if !rows.packed {
         let examples = rows.iter().map(|row| row.map(|document| &document.carried));

@@ -1,12 +1,12 @@
 //! Documents of tokens, packed into rows of a fixed length.
 
 mod collate;
-mod document;
+mod tokens;
 
 use std::sync::Arc;
 
-use self::document::Document;
-pub use self::document::Packable;
+pub use self::tokens::Packable;
+use self::tokens::Tokens;
 use crate::engine::DocumentOps;
 use crate::{Arrays, Batches, Packing, Pipeline};
 
@@ -31,7 +31,7 @@ impl<T: Packable + Send + 'static> Pipeline<T> {
         let (for_stage, for_collate) = (packing.clone(), packing.clone());
         let documents = self
             .tag(&packing.names.join("\n"))
-            .stage("pack", move |sample: T, _, _, _| Document::new(&for_stage, &sample))
+            .stage("pack", move |sample: T, _, _, _| Tokens::new(&for_stage, &sample))
             .each(|config| config.filters = true);
         let (mut settings, mut recipe) = documents
             .into_recipe(rows, move |rows, arrays| collate::collate(&for_collate, rows, arrays));
@@ -39,8 +39,8 @@ impl<T: Packable + Send + 'static> Pipeline<T> {
         recipe.as_arrays = Some(|arrays| arrays);
         recipe.document_ops = Some(Arc::new(DocumentOps {
             length: |document, key| document.tokens(key).len(),
-            split: Document::split,
-            is_masked: Document::is_masked,
+            split: Tokens::split,
+            is_masked: Tokens::is_masked,
         }));
         Batches::new(settings, recipe)
     }

@@ -29,7 +29,7 @@ impl Packable for Example {
     }
 }
 
-pub(super) struct Document {
+pub(super) struct Tokens {
     /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,
     /// since another thread frees it.
     cells: Vec<i32>,
@@ -39,7 +39,7 @@ pub(super) struct Document {
     pub(super) carried: Example,
 }
 
-impl Document {
+impl Tokens {
     /// The document of `sample`, unless it is empty or is to be dropped.
     pub(super) fn new(packing: &Packing, sample: &impl Packable) -> Result<Option<Self>> {
         let (mut cells, mut is_long, first) = (Vec::new(), false, packing.names.len() + 1);
