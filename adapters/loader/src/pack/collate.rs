@@ -2,20 +2,19 @@
 
 use feedline_core::Result;
 
-use super::document::Document;
-use super::{Packing, columns_of};
+use super::tokens::Tokens;
 use crate::array::{collate_examples, write_mask};
-use crate::{Arrays, DType, Example, Rows};
+use crate::{Arrays, DType, Example, Packing, Rows};
 
 pub(super) fn collate(
     packing: &Packing,
-    rows: &mut Rows<'_, Document>,
+    rows: &mut Rows<'_, Tokens>,
     arrays: &mut Arrays,
 ) -> Result<()> {
     arrays.clear();
     let documents = |row: usize| &rows.samples[rows.contents.row(row)];
     for (key, (name, &length)) in packing.names.iter().zip(&packing.lengths).enumerate() {
-        let (names, shape) = (columns_of(name), [rows.len(), length]);
+        let (names, shape) = (Packing::columns_of(name), [rows.len(), length]);
         let [tokens, segments, positions] = arrays
             .add(names.each_ref().map(|name| (name.as_str(), DType::I32, &shape[..])))
             .map(|array| bytemuck::cast_slice_mut::<u8, i32>(array.bytes_mut()));
@@ -50,7 +49,7 @@ pub(super) fn collate(
 }
 
 /// Adds the columns of fields such as `_id`. A packed row has a list of its documents' values.
-fn collate_carried(rows: &Rows<'_, Document>, arrays: &mut Arrays) -> Result<()> {
+fn collate_carried(rows: &Rows<'_, Tokens>, arrays: &mut Arrays) -> Result<()> {
     let template = rows.template().map(|document| &document.carried);
     if !rows.packed {
         let examples = rows.iter().map(|row| row.map(|document| &document.carried));

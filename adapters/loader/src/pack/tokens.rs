@@ -1,12 +1,35 @@
 //! A sample's tokens, as the packer holds them.
 
+use std::borrow::Cow;
+
 use feedline_core::lane::PackLong;
 use feedline_core::{Error, Result};
 
-use super::{Packable, Packing};
-use crate::{Collate, Example};
+use crate::{Array, Collate, Example, Packing};
 
-pub(super) struct Document {
+/// A sample that can be packed, such as an [`Example`]. A type that decodes its tokens only when asked
+/// saves making an example of each document.
+pub trait Packable {
+    /// The list of integers for the key `name`.
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>>;
+
+    /// Fields such as `_id` and `_mask`, which become columns in an evaluation.
+    fn carried(&self) -> Example {
+        Example::new()
+    }
+}
+
+impl Packable for Example {
+    fn tokens(&self, name: &str) -> Result<Cow<'_, Array>> {
+        self.array(name).map(Cow::Borrowed)
+    }
+
+    fn carried(&self) -> Example {
+        self.underscored()
+    }
+}
+
+pub(super) struct Tokens {
     /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,
     /// since another thread frees it.
     cells: Vec<i32>,
@@ -16,7 +39,7 @@ pub(super) struct Document {
     pub(super) carried: Example,
 }
 
-impl Document {
+impl Tokens {
     /// The document of `sample`, unless it is empty or is to be dropped.
     pub(super) fn new(packing: &Packing, sample: &impl Packable) -> Result<Option<Self>> {
         let (mut cells, mut is_long, first) = (Vec::new(), false, packing.names.len() + 1);
