@@ -41,13 +41,18 @@ def plain_read(path: Path) -> None:
             pass
 
 
-def binary(folder: Path, rows: int, original: str) -> None:
+def write_binary(folder: Path, rows: int) -> Path:
     rng, path = numpy.random.default_rng(0), folder / "train_data.bin"
     with path.open("wb") as file:
         for start in range(0, rows, 2**16):
             block = rng.integers(2**26, size=(min(2**16, rows - start), 40), dtype="<i4")
             block[:, 0] &= 1
             file.write(block.tobytes())
+    return path
+
+
+def binary(folder: Path, rows: int, original: str) -> None:
+    path = write_binary(folder, rows)
     numpy.savez(folder / "counts.npz", counts=numpy.ones(26))
     os.sync()
     with contextlib.redirect_stdout(io.StringIO()):
@@ -66,7 +71,7 @@ def binary(folder: Path, rows: int, original: str) -> None:
         print(f"{shuffle} with no memory map: {seconds:.3f} s, {megabytes:.0f} MB")
 
 
-def days(folder: Path, rows: int, original: str) -> None:
+def write_days(folder: Path, rows: int) -> list[Path]:
     rng, each = numpy.random.default_rng(0), rows // 2
     paths = [folder / f"day_{day}_reordered.npz" for day in (0, 1)]
     for path in paths:
@@ -77,6 +82,11 @@ def days(folder: Path, rows: int, original: str) -> None:
             y=(rng.random(each) < 0.03).astype("f8"),
         )
     numpy.savez(folder / "day_day_count.npz", total_per_file=[each, each])
+    return paths
+
+
+def days(folder: Path, rows: int, original: str) -> None:
+    paths = write_days(folder, rows)
     loader = runpy.run_path(original)["DataLoader"]("day", folder, [0, 1], BATCH, RANGE)
     peers = {"DataLoader": median_seconds(lambda: sum(1 for _ in loader))}
     report(f"{rows} rows", command_seconds(*run(*paths)), peers)

@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// The most batches that are ready or being made [default: 8]
     #[arg(long, value_name = "N")]
     prefetch: Option<usize>,
+    /// The most bytes of samples and batches that are held ahead [default: 805306368, or 768 MiB]
+    #[arg(long, value_name = "BYTES")]
+    read_ahead: Option<u64>,
     #[command(flatten)]
     data: DataFlags,
     #[command(flatten)]
@@ -128,13 +131,14 @@ impl Watch {
     }
 }
 
-pub(crate) fn run(Args { prefetch, data, ranks, length, output, watch }: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let Args { prefetch, read_ahead, data, ranks, length, output, watch } = args;
     let world = ranks.world()?;
     let mut batches = data.open(|config| {
         let config = if output.print { config.checksums() } else { config };
         if output.dump.is_some() { config } else { config.without_decoding() }
     })?;
-    batches = batches.with(prefetch, Batches::prefetch);
+    batches = batches.with(prefetch, Batches::prefetch).with(read_ahead, Batches::read_ahead);
     batches = batches.with(length.from_step, Batches::from_step);
     batches = batches.with(length.steps, Batches::steps);
     batches = batches.with(length.epochs, Batches::epochs);

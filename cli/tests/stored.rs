@@ -58,6 +58,25 @@ fn a_checkpoint_that_cut_documents_goes_on_splitting_or_as_it_was() {
     refusal(&folder, &change, &["pack_long truncate, not split"]);
 }
 
+/// Version 1 had evaluated the first six documents, one in each row.
+#[test]
+fn a_half_finished_evaluation_goes_on_with_every_piece_of_the_other_documents() {
+    let folder = tempfile::tempdir().unwrap();
+    let pieces = |flags: &str| -> Vec<String> {
+        let run = format!("run {STORED}/long.toml --eval --print {flags}");
+        let rows = keys(&steps(&folder, &run));
+        let keys = rows.iter().filter_map(|row| row.as_array()).flatten();
+        keys.map(|key| key.as_str().unwrap().into()).collect()
+    };
+    let mut wanted = pieces("");
+    wanted.retain(|key| key.as_str() >= "text:tokens.tar.gz/06");
+    let mut rest = pieces(&format!("--resume {STORED}/eval --steps 6 --save state"));
+    rest.extend(pieces("--resume state"));
+    wanted.sort();
+    rest.sort();
+    assert!(rest == wanted && wanted.len() > 34, "{rest:?}");
+}
+
 #[test]
 fn a_checkpoint_after_a_padded_step_loses_nothing_in_a_longer_run() {
     let folder = tempfile::tempdir().unwrap();

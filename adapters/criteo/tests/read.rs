@@ -212,7 +212,7 @@ fn keys_name_the_file_and_its_row_and_can_be_found() {
     for absent in ["day_1_reordered.npz/7", "day_1_reordered.npz/16", "day_1/8", ""] {
         assert!(source.find(absent).unwrap().is_empty());
     }
-    assert_refused(source.read(&mut Request::new(&[34]), &mut rows), &["no row 34"]);
+    assert_refused(source.read(&mut Request::new(&[34]), &mut rows), &["no sample 34"]);
 }
 
 #[test]

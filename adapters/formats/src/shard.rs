@@ -193,7 +193,8 @@ impl Shard {
         let (records, structure, probes) =
             (signature.records, signature.structure, signature.probes);
         let bytes = self.summary.data_bytes;
-        Part { records, rows: 0..records, structure, probes, bytes, ..self.part() }
+        let excluded = &self.excluded[..self.excluded.partition_point(|&record| record < records)];
+        Part { records, rows: 0..records, excluded, structure, probes, bytes, ..self.part() }
     }
 
     /// The record that is the set's sample number `sample` of this shard.

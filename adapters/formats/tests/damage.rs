@@ -119,7 +119,6 @@ fn an_index_has_these_bytes_and_no_flipped_bit_of_any_version_changes_a_sample()
     let (path, index) = (folder.path().join("s.tar"), folder.path().join("s.tar.fidx"));
     write(&path, archive(&PINNED));
     Shards::new([&path]).index().unwrap();
-    if std::env::var_os("PIN").is_some() { fs::copy(&index, "tests/data/v2.fidx").unwrap(); }
     assert_eq!(fs::read(&index).unwrap(), INDEXES[1]);
 
     let samples = ["s.tar/a cls=3 txt=1", "s.tar/b txt=2"];
@@ -144,7 +143,6 @@ fn a_manifest_has_these_bytes_and_every_flipped_bit_of_any_version_is_noticed() 
     write(&folder.path().join("more/t.tar"), numbered(0, 1));
     Shards::new([&folder]).index().unwrap();
     let path = folder.path().join("feedline.manifest");
-    if std::env::var_os("PIN").is_some() { fs::copy(&path, "tests/data/v2.manifest").unwrap(); }
     assert_eq!(fs::read(&path).unwrap(), MANIFESTS[1]);
     let samples = read(&folder).unwrap();
 

@@ -205,8 +205,6 @@ fn files_that_a_dot_in_their_keys_merges_get_a_warning_that_names_the_rule() {
     ] {
         let path = folder.path().join(shard);
         write(&path, archive(&names.map(|name| (name, "1"))));
-        let report = Shards::new([&path]).index().unwrap();
-        assert_eq!(report.warnings.concat().contains("first dot"), merged);
         assert_eq!(read(&path).unwrap().len(), 1);
         assert_eq!(warnings(shard).concat().contains("first dot"), merged);
     }

@@ -128,7 +128,8 @@ fn version_2_has_these_bytes_and_no_flipped_bit_changes_a_sample() {
     let (path, index) = (folder.path().join("links.tar"), folder.path().join("links.tar.fidx"));
     write(&path, SHARD);
     Shards::new([&folder]).index().unwrap();
-    let (pinned, manifest) = (include_bytes!("data/links-v2.fidx"), include_bytes!("data/links-v2.manifest"));
+    let (pinned, manifest) =
+        (include_bytes!("data/links-v2.fidx"), include_bytes!("data/links-v2.manifest"));
     assert_eq!(fs::read(&index).unwrap(), pinned);
     assert_eq!(fs::read(folder.path().join("feedline.manifest")).unwrap(), manifest);
     fuzzing::index(pinned);

@@ -146,15 +146,21 @@ impl<B: Default + Send + 'static> Batches<B> {
 
     pub(crate) fn plan(&self, world: World) -> Result<Plan> {
         let plan = |rows| Plan::new(self.settings.clone(), world.clone(), rows);
-        if self.settings.packs_eval() && self.eval_rows.get().is_none() {
-            // The settings are checked before the data is read.
-            plan(None)?;
-            let whole = Settings { start: 0, state: None, end: None, ..self.settings.clone() };
+        // The settings are checked before the data is read.
+        let uncounted = plan(None)?;
+        if !self.settings.packs_eval() {
+            return Ok(uncounted);
+        }
+        let (start, history) = (uncounted.first_free_step(), Some(uncounted.history));
+        let cache = if start == 0 { &self.eval_rows } else { &OnceLock::new() };
+        if cache.get().is_none() {
+            let whole =
+                Settings { start, state: None, end: None, history, ..self.settings.clone() };
             let threads = Threads::start(Plan::new(whole, World::single(), None)?)?;
             let rows = self.recipe.count_rows(&threads.runtime)?;
-            self.eval_rows.get_or_init(|| rows);
+            cache.get_or_init(|| rows);
         }
-        plan(self.eval_rows.get().copied())
+        plan(cache.get().copied())
     }
 }
 

@@ -179,13 +179,20 @@ fn a_packer_finishes_an_epoch_of_a_small_source_before_it_takes_from_the_next() 
         .map(document)
         .batch_packed(8, Packing::new().key("t", 64))
         .steps(100);
-    let mut epochs = vec![Vec::new(); 8];
-    for batch in batches.start(World::single()).unwrap().map(Result::unwrap) {
-        for (lane, epochs) in epochs.iter_mut().enumerate() {
-            epochs.extend(batch.ids()[batch.row(lane)].iter().map(|id| id.epoch));
-        }
-    }
-    assert!(epochs.iter().all(|lane| lane.is_sorted() && lane.last() > Some(&2)));
+    let run = |batches: &Batches<feedline_loader::Arrays>, rank, ranks| -> Vec<Vec<_>> {
+        let loader = batches.start(World::new(rank, ranks)).unwrap();
+        loader.map(|batch| batch.unwrap().ids().to_vec()).collect()
+    };
+    let whole = run(&batches, 0, 1);
+    let epochs: Vec<u64> = whole.concat().iter().map(|id| id.epoch).collect();
+    assert!(epochs.is_sorted() && epochs.last() > Some(&2));
+
+    // Each rank holds the shared lane, so any one's state is enough to resume all.
+    let mut first = batches.clone().steps(37).start(World::new(3, 4)).unwrap();
+    assert_eq!(first.by_ref().map(Result::unwrap).count(), 37);
+    let resumed = batches.resume(first.state());
+    let joined = run(&resumed, 0, 2).into_iter().zip(run(&resumed, 1, 2));
+    assert_eq!(joined.map(|(a, b)| [a, b].concat()).collect::<Vec<_>>(), whole[37..]);
 }
 
 fn state_at_end<T: Send + 'static>(batches: &Batches<Vec<T>>, ranks: usize) -> State {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use feedline::{Array, Arrays, Column, Config, Result, Shuffle, World, decode};
+use feedline::{Array, Arrays, Column, Config, Result, Shuffle, Spec, World, decode};
 use tempfile::TempDir;
 
 const FILE: &str = "seed = 7\nbatch = 4\nshuffle = \"none\"\n\n[[source]]\nname = \"web\"\npath = \"web\"\nweight = 1\n";
@@ -157,4 +157,39 @@ fn a_checkpoint_from_other_weights_filters_or_packing_is_refused() {
             open(&file.replace(from, to)).resume(state.clone()).start(World::single()).unwrap_err();
         assert!(error.to_string().contains("another pipeline"), "{to}: {error}");
     }
+}
+
+#[test]
+fn a_file_and_settings_build_the_same_spec_and_it_survives_being_sent() {
+    let folder = folder();
+    let file = "seed = 7\nbatch = 4\n[[source]]\npath = 'web'\npp = 'keep(\"cls\")'";
+    let from_file = config(folder.path(), file).unwrap();
+    let from_settings = Config::new([folder.path().join("web")]).unwrap();
+    assert_eq!(from_settings.seed(7).batch(4).pp("keep(\"cls\")").spec(), from_file.spec());
+
+    let sent = serde_json::to_string(from_file.spec()).unwrap();
+    let received: Spec = serde_json::from_str(&sent).unwrap();
+    assert_eq!(&received, from_file.spec());
+    let batch = first(received.into());
+    assert_eq!(batch.iter().map(|column| column.0).collect::<Vec<_>>(), ["cls"]);
+    assert_eq!(batch, first(from_file));
+}
+
+#[test]
+fn sources_of_different_formats_mix_and_an_added_op_runs_on_each() {
+    let folder = folder();
+    fs::create_dir(folder.path().join("clicks")).unwrap();
+    fs::write(folder.path().join("clicks/a.bin"), [0; 4 * 160]).unwrap();
+    let file = format!("{FILE}[[source]]\nname = 'clicks'\npath = 'clicks'\nweight = 1");
+    let has_class = |example: &mut feedline::Example, _: &mut feedline::SampleRng| {
+        *example = feedline::Example::new().with("web", i64::from(example.get("cls").is_some()));
+        Ok(())
+    };
+    let registry = feedline::Registry::default().op("has_class", move |_| Ok(has_class));
+    let config = config(folder.path(), file).unwrap().registry(registry).pp("has_class").batch(8);
+    let mut loader = config.lanes(1).open().unwrap().keys().start(World::single()).unwrap();
+    let batch = loader.next().unwrap().unwrap();
+    let from_web: Vec<i64> = batch.keys().map(|key| key.starts_with("web:").into()).collect();
+    assert_eq!(from_web.iter().sum::<i64>(), 4);
+    assert_eq!(batch.array("web").unwrap(), &Array::list(&from_web));
 }

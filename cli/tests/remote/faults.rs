@@ -138,7 +138,7 @@ fn what_must_be_on_a_file_system_is_refused_at_a_url() {
     let (folder, url) = (tempfile::tempdir().unwrap(), "http://me:hush@127.0.0.1:1/a?hush");
     let flags = ["--save", "--resume", "--log", "--dump", "--metrics"];
     let runs = flags.map(|flag| format!("run DIGITS --batch 4 --steps 12 {flag}"));
-    let others = ["audit", "analyze", "criteo prepare --out out", "criteo convert --out out"];
+    let others = ["audit", "analyze", "criteo prepare --out out"];
     for line in runs.iter().map(String::as_str).chain(others) {
         assert!(!refusal(&folder, &format!("{line} {url}"), &["not at a URL"]).contains("hush"));
     }

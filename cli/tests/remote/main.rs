@@ -111,18 +111,17 @@ fn criteo_rows_come_from_a_store_as_from_a_disk() {
     let folder = tempdir().unwrap();
     let data = concat!(env!("CARGO_MANIFEST_DIR"), "/../adapters/criteo/tests/data");
     let server = Server::new(data);
-    for shuffle in ["full", "window", "none"] {
+    let records = ["full", "window", "none"].map(|shuffle| ("{train,val}_data.bin", shuffle));
+    for (files, shuffle) in records.into_iter().chain([("day_0_reordered.npz", "none")]) {
         let dumped = [data, &server.address].map(|place| {
-            let flags = format!("--batch 16 --lanes 2 --epochs 2 --shuffle {shuffle} --dump out");
-            output(&folder, &format!("run {place}/{{train,val}}_data.bin {flags}"));
+            let flags = format!("--batch 16 --lanes 2 --steps 8 --shuffle {shuffle} --dump out");
+            output(&folder, &format!("run {place}/{files} {flags}"));
             let read =
                 |step| fs::read(folder.path().join(format!("out/step-{step:06}.npz"))).unwrap();
             (0..8).map(read).collect::<Vec<_>>()
         });
         assert!(dumped[0] == dumped[1], "{shuffle}");
     }
-    let days = format!("run {}/day_0_reordered.npz --batch 4", server.address);
-    refusal(&folder, &days, &["day_0_reordered.npz", "only .bin"]);
 }
 
 #[test]
@@ -233,7 +232,9 @@ fn no_way_to_name_shards_leaves_any_out_or_mixes_splits_in_silence() {
         says(data, "s00.tar does not match its index");
     }
     // That renews the nearer manifest too.
-    output(&folder, &format!("{} index s3://bucket --keep-indexes", server.variables()));
+    let index = format!("{} index s3://bucket", server.variables());
+    refusal(&folder, &format!("{index} --keep-indexes"), &["s00.tar does not match its index"]);
+    output(&folder, &index);
     says("WEB/bucket/set", " 6 samples");
 
     fs::create_dir(bucket.join("set/.nv-meta")).unwrap();

@@ -10,14 +10,17 @@ use super::Identity;
 use crate::lane::LaneState;
 
 /// The choices that a job's earlier launches made about its order, which every later launch keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
     /// The [`Identity::fingerprint`] with which the job began.
     pub fingerprint: u64,
     /// The sources whose orders are [rotated](crate::Order::rotated).
     pub rotated: Vec<u32>,
-    /// The epochs that follow a padded step: see [`crate::Order::with_fresh_starts`].
+    /// The epochs that follow a padded step: see [`crate::Order::with_fresh_starts`]. In a packed
+    /// evaluation that version 1 began, the step from which it is packed.
     pub fresh_starts: Vec<u64>,
+    /// Whether the job packs its small sources on one lane, which every rank runs.
+    pub shared_lane: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

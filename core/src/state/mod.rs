@@ -44,7 +44,7 @@ impl State {
         let fingerprint = identity.fingerprint();
         Self(Fields {
             identity,
-            history: Some(History { fingerprint, rotated: Vec::new(), fresh_starts: Vec::new() }),
+            history: Some(History { fingerprint, ..History::default() }),
             step,
             began,
             padded: 0,

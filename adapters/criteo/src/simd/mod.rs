@@ -55,10 +55,20 @@ impl Isa {
         match self.0 {
             // SAFETY: `available` found these instructions on this CPU.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => unsafe { x86::with_avx2(#[inline(always)] || job(Self(Kind::Avx2))) },
+            Kind::Avx2 => unsafe {
+                x86::with_avx2(
+                    #[inline(always)]
+                    || job(Self(Kind::Avx2)),
+                )
+            },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => unsafe { x86::with_avx512(#[inline(always)] || job(Self(Kind::Avx512))) },
+            Kind::Avx512 => unsafe {
+                x86::with_avx512(
+                    #[inline(always)]
+                    || job(Self(Kind::Avx512)),
+                )
+            },
             _ => job(self),
         }
     }

@@ -64,13 +64,14 @@ pub(crate) fn read<R>(
         check_unchanged(columns.map(|column| &*column.blob).collect())
     };
 
-    if let ([Table { columns, .. }], Access::Mapped) = (&tables[..], access)
+    if let ([Table { columns, rows, .. }], Access::Mapped) = (&tables[..], access)
         && let [column] = &columns[..]
         && is_unguarded(&0)
     {
         let taken = column.blob.in_place(|bytes| {
             let Run { shard, indices, shift } = runs[0];
-            let data = &[&bytes[column.start as usize..]];
+            let all = column.start as usize..column.start as usize + *rows as usize * column.width;
+            let data = &[bytes.get(all).ok_or_else(|| files.shards[shard].changed())?];
             take(&[StoredRows { columns, data, shard, indices, shift, in_place: true }])
         });
         return check_files().and(taken.expect("the column is mapped").flatten());

@@ -74,7 +74,7 @@ impl<T: Send + 'static> Lanes<T> {
     fn run<B: Default>(&mut self, step: u64, mut draft: Draft<T, B>) -> Result<Draft<T, B>> {
         let (sources, plan, mut row) = (&*self.sources, &self.sources.runtime.plan, Vec::new());
         let (width, real) = (plan.layout.lane_width(), plan.real_rows(step));
-        let (shares_lane, splits) = (plan.settings.packs_eval(), plan.splits());
+        let (shares_lane, splits) = (plan.history.shared_lane, plan.splits());
         for lane in self.lanes.iter_mut().filter(|lane| lane.first_step <= step) {
             for place in lane.number * width..real.min((lane.number + 1) * width) {
                 let (readers, tally) = (&mut lane.readers, &mut draft.tally);
@@ -106,9 +106,9 @@ impl<T: Send + 'static> Lanes<T> {
 
     /// The rows of a packed evaluation, found by packing them.
     pub(super) fn count_rows(mut self) -> Result<u64> {
-        self.start_readers();
-        let (batch, mut rows) = (self.sources.runtime.plan.layout.batch() as u64, 0);
-        let mut step = 0;
+        let plan = &self.sources.runtime.plan;
+        let (batch, mut step) = (plan.layout.batch() as u64, plan.settings.start);
+        let mut rows = step * batch;
         while rows == step * batch {
             rows += self.dry_run(step)? as u64;
             step += 1;

@@ -80,6 +80,6 @@ impl<T: Send + 'static, B: Default + Send + 'static> Launch<B> for Recipe<T, B> 
     }
 
     fn count_rows(&self, runtime: &Arc<Runtime>) -> Result<u64> {
-        lanes::Lanes::new(self.sources(runtime))?.count_rows()
+        restore::lanes_at_first_step(self.sources(runtime))?.count_rows()
     }
 }

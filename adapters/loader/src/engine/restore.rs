@@ -50,7 +50,7 @@ impl<T: Send + 'static> Lanes<T> {
         let mut loads = Vec::new();
         for lane in &mut self.lanes {
             let row = lane.number * plan.layout.lane_width();
-            if !plan.settings.eval && !state.rows().iter().any(|rows| rows.contains(&row)) {
+            if !plan.history.shared_lane && !state.rows().iter().any(|rows| rows.contains(&row)) {
                 let problem =
                     format!("the state lacks lane {}, which this rank takes", lane.number);
                 return Err(Error::new(problem)

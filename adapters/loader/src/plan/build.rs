@@ -3,7 +3,7 @@
 use feedline_core::{Error, Finite, History, Layout, Remainder, Result, Shuffle, lane};
 
 use super::resume::identity;
-use super::{Plan, PlannedSource, Settings};
+use super::{Plan, PlannedSource, Settings, deal};
 use crate::World;
 use crate::pool::cores;
 
@@ -30,23 +30,35 @@ impl Plan {
             layout = Layout::new(layout.rank_rows(world.rank(), world.ranks())?.len())?;
             share = World::single();
         }
-        let packs_eval = settings.packs_eval();
-        if packs_eval {
-            // Every rank runs the one lane, and so finds the same end.
-            layout = layout.with_lanes(1)?;
-        }
-        let plan_source = |config| PlannedSource::new(config, layout, &settings);
-        let sources =
-            settings.sources.iter().cloned().map(plan_source).collect::<Result<Vec<_>>>()?;
+        let plan_sources = |layout| {
+            let plan = |config| PlannedSource::new(config, layout, &settings);
+            settings.sources.iter().cloned().map(plan).collect::<Result<Vec<_>>>()
+        };
+        let mut sources = plan_sources(layout)?;
         let mix = lane::Mix::new(&sources.iter().map(|one| one.config.weight).collect::<Vec<_>>())?;
+        let packs_eval = settings.packs_eval();
         let packer = settings.packing.as_ref().map(|packing| packing.packer()).transpose()?;
         let packer = packer.filter(|_| !settings.eval || packs_eval);
+
+        // With one lane that every rank runs, all find the same end of an evaluation, and a small
+        // set comes in whole epochs.
+        let is_small = |slot| deal::is_small(&sources, slot, &mix, packer.as_ref());
+        let shared_lane = packs_eval
+            || match (&settings.state, &settings.history) {
+                (Some(state), _) => state.history().is_some_and(|history| history.shared_lane),
+                (None, Some(history)) => history.shared_lane,
+                (None, None) => packer.is_some() && (0..sources.len()).all(is_small),
+            };
+        if shared_lane {
+            layout = layout.with_lanes(1)?;
+            sources = plan_sources(layout)?;
+        }
 
         let selects = sources.iter().any(|source| source.config.selects());
         let endless = !settings.eval && settings.epochs.is_none();
         let stateful = packs_eval || endless && (selects || sources.len() > 1);
         let windowed = sources.iter().any(|source| source.order.shuffle() == Shuffle::Window);
-        let rows = share.rows(layout, !packs_eval && (stateful || windowed))?;
+        let rows = share.rows(layout, !shared_lane && (stateful || windowed))?;
 
         let mut identity = identity(settings.seed, &sources, &mix, packer.as_ref(), settings.eval)
             .contents(sources.iter().map(|source| source.config.info.contents).collect());
@@ -69,7 +81,7 @@ impl Plan {
             );
         }
         let fingerprint = identity.fingerprint();
-        let new_job = History { fingerprint, rotated: Vec::new(), fresh_starts: Vec::new() };
+        let new_job = History { fingerprint, shared_lane, ..History::default() };
         let mut plan = Self {
             end: settings.end,
             history: settings.history.clone().unwrap_or(new_job),

@@ -1,15 +1,34 @@
 //! How each source's positions are dealt to the lanes. docs/order.md specifies it.
 
+use feedline_core::lane::{Mix, Packer};
+
 use super::{Plan, PlannedSource};
+
+/// Whether the lanes together may run whole epochs ahead of the order of source `slot`.
+pub(super) fn is_small(
+    sources: &[PlannedSource],
+    slot: usize,
+    mix: &Mix,
+    packer: Option<&Packer>,
+) -> bool {
+    let order = &sources[slot].order;
+    let in_mix = if sources.len() > 1 { order.layout().batch() } else { 0 };
+    let pools = packer.map_or(0, |packer| packer.pool() * order.layout().lanes());
+    order.is_small(mix.share_of(slot, pools as u64).max(in_mix as u64))
+}
 
 impl Plan {
     /// Adjusts the orders, so that small sources come in whole epochs and no lane favours a sample.
     pub(super) fn deal(&mut self) {
         let from_version_1 = self.resumes_version_1();
+        if self.settings.eval {
+            return;
+        }
         for slot in 0..self.sources.len() {
             let PlannedSource { config, order, .. } = &self.sources[slot];
             let mut order = order.clone().with_fresh_starts(&self.history.fresh_starts);
-            let small = !self.settings.eval && order.is_small(self.lookahead(slot));
+            let small = self.history.shared_lane
+                || is_small(&self.sources, slot, &self.mix, self.packer.as_ref());
             if small {
                 order = order.interleaved(&self.mix.turns(slot, self.layout.lanes()));
                 if from_version_1 {
@@ -31,13 +50,6 @@ impl Plan {
             }
             (self.sources[slot].order, self.sources[slot].small) = (order, small);
         }
-    }
-
-    /// How far the lanes together may run ahead of a source's order, in samples.
-    fn lookahead(&self, slot: usize) -> u64 {
-        let in_mix = if self.sources.len() > 1 { self.layout.batch() } else { 0 };
-        let pools = self.packer.as_ref().map_or(0, |packer| packer.pool() * self.layout.lanes());
-        self.mix.share_of(slot, pools as u64).max(in_mix as u64)
     }
 
     /// Whether lanes go through a source at different speeds, in a job that has not rotated it.

@@ -59,7 +59,7 @@ impl Plan {
     /// This rank's lanes.
     pub(crate) fn lanes(&self) -> impl Iterator<Item = usize> {
         let width = self.layout.lane_width();
-        let rows = if self.settings.packs_eval() { &self.rows[..1] } else { &self.rows };
+        let rows = if self.history.shared_lane { &self.rows[..1] } else { &self.rows };
         rows.iter().flat_map(move |rows| rows.start / width..rows.end.div_ceil(width))
     }
 
@@ -147,8 +147,11 @@ impl Plan {
     }
 
     /// The first step at which a lane with no saved state may have skipped a sample: 0, or the step
-    /// after the job's last padded one.
+    /// after the job's last padded one, or the step up to which version 1 ran an evaluation.
     pub(crate) fn first_free_step(&self) -> u64 {
+        if self.settings.packs_eval() {
+            return self.history.fresh_starts.last().copied().unwrap_or(0);
+        }
         let steps =
             |&epochs: &u64| self.sources[0].order.finite(epochs, Remainder::default()).steps();
         self.history.fresh_starts.last().map_or(0, steps)

@@ -26,7 +26,8 @@ pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
 ///
 /// | Ending | Value |
 /// | --- | --- |
-/// | `cls`, `cls2`, `index`, `inx`, `id` | An `i64` |
+/// | `cls`, `cls2` | An `i64` |
+/// | `index`, `inx`, `id` | An `i64`, or text if it is no integer |
 /// | `txt`, `text`, `transcript`, `json`, `jsn` | Text |
 /// | `npy` | Its array |
 /// | `npz` | A field `NAME.KEY` for each array |

@@ -14,10 +14,12 @@ use super::{Map, Stamp, changed, open, read_at};
 const MAX_OPEN: u64 = 16_384;
 
 /// The open files of all data sets, which leave most of the process's limit to the rest of it.
-static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    Cache::new(MAX_OPEN.min(limit / 4) as usize)
-});
+static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| Cache::new(max_open() as usize));
+
+/// Asked at each opening, since a program may change its limit while it runs.
+fn max_open() -> u64 {
+    MAX_OPEN.min(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4)
+}
 
 #[derive(Debug)]
 pub(crate) struct FileHandle {
@@ -40,6 +42,10 @@ impl FileHandle {
 
     fn file(&self) -> Result<Arc<File>> {
         OPEN.get_or_insert_with(&self.id, || {
+            let max = max_open();
+            if OPEN.capacity().abs_diff(max) >= OPEN.num_shards() as u64 {
+                OPEN.set_capacity(max);
+            }
             let (file, metadata) = open(&self.path)?;
             if let Some(size) = self.expected_size.filter(|&size| size != metadata.len()) {
                 let (path, bytes) = (self.path.display(), metadata.len());

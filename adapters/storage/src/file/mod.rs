@@ -30,7 +30,7 @@ pub fn local(path: &Path) -> Result<&Path> {
     // The rest of a URL may hold a secret.
     url_scheme(path).map_or(Ok(path), |scheme| {
         Err(Error::new(format!("{scheme}://...: this must be on a file system, not at a URL"))
-            .cure("only shards, Criteo .bin files and pipeline files can be in a store"))
+            .cure("only data and pipeline files can be in a store"))
     })
 }
 

@@ -65,9 +65,9 @@ impl Failure {
         };
         let error = Error::at(place, io::Error::new(kind, self.to_string()));
         match cure {
- Some(cure) => error.cure(cure),
- None => error,
- }
+            Some(cure) => error.cure(cure),
+            None => error,
+        }
     }
 }
 
