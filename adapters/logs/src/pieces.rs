@@ -1,60 +1,83 @@
 //! Counts a document that was split into several rows once in each epoch.
+//!
+//! A log lists a document once for each piece, and does not say which piece. But the packer cuts a
+//! document into whole rows, which are consecutive in their lane, and one last piece, which may
+//! come later. A piece that cannot be one of those is a repeat. Ranks may share a lane, so it does
+//! not matter which rank a piece is on.
+
+use std::mem;
+
+use hashbrown::{HashMap, HashSet};
 
 use crate::spool::Record;
 
-/// The epochs in which a key has come.
+/// One key's state in 32 consecutive epochs, with a bit for each.
 #[derive(Clone, Copy, Default)]
-struct Seen {
-    latest_epoch: u32,
-    /// Bit i is set if the key has come in the epoch i before the latest. Lanes drift apart, so the
-    /// pieces of two epochs may alternate.
-    epochs: u32,
-    /// The low bits of the step, and the rank, of the key's latest piece.
-    step: u32,
-    rank: u32,
-}
-
-impl Seen {
-    /// Notes a piece, and says whether it is the first of its epoch.
-    fn add(&mut self, epoch: u32) -> bool {
-        if epoch > self.latest_epoch {
-            self.epochs = self.epochs.unbounded_shl(epoch - self.latest_epoch);
-            self.latest_epoch = epoch;
-        }
-        let bit = 1u32.unbounded_shl(self.latest_epoch - epoch);
-        let first = self.epochs & bit == 0;
-        self.epochs |= bit;
-        first
-    }
+struct EpochBlock {
+    started: u32,
+    /// A piece came after a step without one, so it was the last.
+    finished: u32,
 }
 
 /// Takes the later pieces of documents out of batches, which must come in order of step.
 #[derive(Default)]
 pub(crate) struct FirstPieces {
-    seen: Vec<Seen>,
+    /// The rows of the global batch.
+    rows: u64,
+    /// Whether some rows are absent from the logs, so that a step without a piece proves nothing.
+    is_partial: bool,
+    /// By key and block number. Lanes drift apart, so any number of epochs may be in flight.
+    blocks: HashMap<(u32, u32), EpochBlock>,
+    step: u64,
+    /// The key and epoch of each document in this step, and in the one logged before it.
+    this_step: HashSet<(u32, u32)>,
+    previous_step: HashSet<(u32, u32)>,
+    /// The pieces in this step whose document has another in it. Each takes a whole row.
+    whole_rows: u64,
     keys: Vec<u32>,
     epochs: Vec<u32>,
 }
 
 impl FirstPieces {
-    pub(crate) fn keep(&mut self, rank: u32, batch: Record<'_>) -> Record<'_> {
+    pub(crate) fn new(rows: u64, is_partial: bool) -> Self {
+        Self { rows, is_partial, ..Self::default() }
+    }
+
+    /// The first pieces in `batch`, and the repeats.
+    pub(crate) fn keep(&mut self, batch: Record<'_>) -> Record<'_> {
+        if batch.step != self.step {
+            mem::swap(&mut self.this_step, &mut self.previous_step);
+            self.this_step.clear();
+            (self.step, self.whole_rows) = (batch.step, 0);
+        }
         self.keys.clear();
         self.epochs.clear();
         for (&key, &epoch) in batch.keys.iter().zip(batch.epochs) {
-            self.seen.resize(self.seen.len().max(key as usize + 1), Seen::default());
-            let seen = &mut self.seen[key as usize];
-            // A document's pieces stay in one lane, so two ranks never have them in one step.
-            let on_two_ranks = (seen.step, seen.latest_epoch) == (batch.step as u32, epoch)
-                && seen.rank != rank
-                && seen.epochs != 0;
-            if seen.add(epoch) || on_two_ranks {
+            if self.is_first_or_repeat(key, epoch) {
                 self.keys.push(key);
                 self.epochs.push(epoch);
             }
-            if epoch == seen.latest_epoch {
-                (seen.step, seen.rank) = (batch.step as u32, rank);
-            }
         }
         Record { step: batch.step, keys: &self.keys, epochs: &self.epochs }
+    }
+
+    /// Records a piece, and says whether the audit must count it.
+    fn is_first_or_repeat(&mut self, key: u32, epoch: u32) -> bool {
+        let block = self.blocks.entry((key, epoch / u32::BITS)).or_default();
+        let bit = 1 << (epoch % u32::BITS);
+        if block.finished & bit != 0 {
+            return true;
+        }
+        if !self.this_step.insert((key, epoch)) {
+            self.whole_rows += 1;
+            // The step's other pieces need at least one row.
+            return self.whole_rows >= self.rows;
+        }
+        let is_first = block.started & bit == 0;
+        block.started |= bit;
+        if !is_first && !self.is_partial && !self.previous_step.contains(&(key, epoch)) {
+            block.finished |= bit;
+        }
+        is_first
     }
 }
