@@ -163,6 +163,26 @@ mod tests {
     }
 
     #[test]
+    fn an_index_is_refused_until_another_launcher_counts_the_ranks() {
+        let of_processes = ["JAX_PROCESS_ID", "PADDLE_TRAINER_ID", "PMI_ID"];
+        let of_hosts =
+            ["CLOUD_TPU_TASK_ID", "BATCH_TASK_INDEX", "LWS_WORKER_INDEX", "PET_NODE_RANK"];
+        let slurm = "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4";
+        for name in of_processes.into_iter().chain(of_hosts) {
+            for rest in ["0", "1", "x", "1 RANK=0 WORLD_SIZE=1"] {
+                let error = world(&format!("{name}={rest}")).expect_err(name).to_string();
+                assert!(error.lines().next().unwrap().contains(name), "{error}");
+            }
+            for counted in ["RANK=2 WORLD_SIZE=4", slurm] {
+                assert_eq!(world(&format!("{name}=2 {counted}")).unwrap(), World::new(2, 4));
+            }
+            // A host may run several of Slurm's tasks, but a process is only one of them.
+            let differs = world(&format!("{name}=1 {slurm}"));
+            assert_eq!(differs.is_ok(), of_hosts.contains(&name), "{name}");
+        }
+    }
+
+    #[test]
     fn a_process_that_is_alone_takes_every_row() {
         for variables in [
             "",

@@ -6,13 +6,16 @@ use serde_json::Value;
 use self::Launcher::{Cluster, Hosts, Index, Processes, SageMaker, Tpu};
 
 /// From the innermost launcher outwards.
-pub(super) const LAUNCHERS: [Launcher; 20] = [
+pub(super) const LAUNCHERS: [Launcher; 27] = [
     Processes("RANK", "WORLD_SIZE"),
     Processes("HOROVOD_RANK", "HOROVOD_SIZE"),
+    Index("JAX_PROCESS_ID"),
+    Index("PADDLE_TRAINER_ID"),
     Processes("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     Processes("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     Processes("PMI_RANK", "PMI_SIZE"),
     Processes("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+    Index("PMI_ID"),
     Index("PMIX_RANK"),
     Index("PALS_RANKID"),
     Index("ALPS_APP_PE"),
@@ -25,6 +28,10 @@ pub(super) const LAUNCHERS: [Launcher; 20] = [
     Hosts("AWS_BATCH_JOB_NODE_INDEX", "AWS_BATCH_JOB_NUM_NODES"),
     Hosts("SKYPILOT_NODE_RANK", "SKYPILOT_NUM_NODES"),
     Hosts("CLOUD_RUN_TASK_INDEX", "CLOUD_RUN_TASK_COUNT"),
+    Index("CLOUD_TPU_TASK_ID"),
+    Index("BATCH_TASK_INDEX"),
+    Index("LWS_WORKER_INDEX"),
+    Index("PET_NODE_RANK"),
     Index("JOB_COMPLETION_INDEX"),
     Hosts("NODE_RANK", "NNODES"),
 ];
