@@ -2,8 +2,6 @@
 
 #![no_main]
 
-use feedline_loader::Array;
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(array) = feedline_formats::npy::read(bytes) {
         let mut stored = bytes[bytes.len() - array.bytes().len()..].to_vec();

@@ -176,3 +176,98 @@ impl<'a> Text<'a> {
         Ok(string)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Literal::{Bool, Float, Int, List};
+    use super::*;
+
+    fn argument(text: &str) -> Literal {
+        Call::parse_all(&format!("f({text})")).unwrap().remove(0).arguments.remove(0)
+    }
+
+    fn refusal(pp: &str) -> String {
+        Call::parse_all(pp).expect_err(pp).to_string()
+    }
+
+    #[test]
+    fn calls_have_a_name_and_arguments_and_empty_places_are_skipped() {
+        let calls = Call::parse_all("| decode || resize ( 224 , antialias = True , ) |f()|");
+        let bare = |name: &str| Call { name: name.into(), ..Call::default() };
+        let keywords = vec![("antialias".into(), Bool(true))];
+        let resize = Call { arguments: vec![Int(224)], keywords, ..bare("resize") };
+        assert_eq!(calls.unwrap(), [bare("decode"), resize, bare("f")]);
+        assert_eq!(Call::parse_all(" ").unwrap(), []);
+    }
+
+    #[test]
+    fn values_are_read_as_python_reads_them() {
+        for (text, value) in [
+            ("None", Literal::None),
+            ("False", Bool(false)),
+            ("-3", Int(-3)),
+            ("1_000", Int(1000)),
+            ("1.", Float(1.0)),
+            ("-.5e-1", Float(-0.05)),
+            ("(1)", Int(1)),
+            ("(1,)", List(vec![Int(1)])),
+            ("[1]", List(vec![Int(1)])),
+            ("()", List(vec![])),
+            ("[1, (2.5, [])]", List(vec![Int(1), List(vec![Float(2.5), List(vec![])])])),
+        ] {
+            assert_eq!(argument(text), value, "{text}");
+        }
+    }
+
+    #[test]
+    fn strings_take_either_quote_and_may_hold_any_sign() {
+        for (text, value) in [
+            ("''", ""),
+            (r#"" a|b, (c)=é ""#, " a|b, (c)=é "),
+            (r#"'say "x"'"#, r#"say "x""#),
+            (r#""\n\t\\\"\'""#, "\n\t\\\"'"),
+        ] {
+            assert_eq!(argument(text), Literal::Text(value.into()), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_error_says_what_was_expected_and_where() {
+        for (pp, error) in [
+            ("a b", "expected `|` at `b`"),
+            ("(1)", "expected an op's name at `(1)`"),
+            ("f(1", "expected `)` at the end"),
+            ("f([1)", "expected `]` at `)`"),
+            ("f(,)", "expected a Python literal at `,)`"),
+            ("f(k=)", "expected a Python literal at `)`"),
+            ("f(true)", "expected a Python literal at `true)`"),
+            ("f(nan)", "expected a Python literal at `nan)`"),
+            ("f(1e999)", "expected a Python literal at `1e999)`"),
+            ("f('a)", "expected a string that ends at `a)`"),
+            (r"f('\x')", r"expected only \n, \t, \\ or a quote after a backslash at `\x')`"),
+        ] {
+            assert_eq!(refusal(pp), error);
+        }
+        let long = format!("a {}", "é".repeat(99));
+        assert_eq!(refusal(&long), format!("expected `|` at `{}`", "é".repeat(30)));
+    }
+
+    #[test]
+    fn nesting_past_the_limit_is_refused() {
+        for (open, close) in [("[", "]"), ("(", ")")] {
+            let nested = |depth| format!("f({}{})", open.repeat(depth), close.repeat(depth));
+            assert!(Call::parse_all(&nested(MAX_NESTING)).is_ok());
+            for depth in [MAX_NESTING + 1, 1_000_000] {
+                assert_eq!(refusal(&nested(depth)), "lists are nested over 32 deep");
+            }
+        }
+    }
+
+    #[test]
+    fn texts_are_strings_with_no_name() {
+        let texts = |pp| Call::parse_all(pp).unwrap()[0].texts().map_err(|it| it.to_string());
+        assert_eq!(texts("f('a', 'b')").unwrap(), ["a", "b"]);
+        assert_eq!(texts("f('a', 1)").unwrap_err(), "its arguments are strings, not Int(1)");
+        assert_eq!(texts("f(k='a')").unwrap_err(), "it has no argument k");
+    }
+}
