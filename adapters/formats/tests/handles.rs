@@ -35,9 +35,9 @@ fn kept_open(limit: u64, shards: usize, samples: usize, indexed: bool) -> usize 
 fn a_quarter_of_the_limit_stays_open() {
     assert_eq!(kept_open(64, 1500, 1, false), 16);
     assert_eq!(kept_open(2000, 1500, 1, false), 500);
-    // An index is closed once it is mapped.
+    // A shard with checksums and its index are closed once they are mapped.
     let file = tempfile::NamedTempFile::new().unwrap();
     write(file.path(), numbered(0, 1));
     let mapped = Map::new(file.as_file(), file.path(), 0).is_some();
-    assert_eq!(kept_open(2000, 20, 50, true), if mapped { 20 } else { 40 });
+    assert_eq!(kept_open(2000, 20, 50, true), if mapped { 0 } else { 40 });
 }

@@ -18,6 +18,9 @@ use crate::stream::{Stream, read_whole};
 /// Spare buffers never outnumber those that were once in use together, so this is only a backstop.
 const SPARE_BLOCKS: usize = 1 << 12;
 const PAGE_CACHE_BYTES: u64 = 48 << 20;
+const INDEX_PAGE_BYTES: u64 = 24 << 10;
+/// Fewer pages are quicker to look up, but more of them lie partly outside a window.
+const ROW_PAGE_BYTES: u64 = 96 << 10;
 
 /// The open shards of one format.
 #[derive(Debug)]
@@ -27,8 +30,10 @@ pub(crate) struct Files {
     pub(crate) bytes: u64,
     pub(crate) remote: bool,
     pub(crate) blocks: Recycler<Block>,
-    /// Of remote indexes, and of tables that cannot be mapped.
-    pub(crate) pages: LazyLock<PageCache>,
+    /// Of remote indexes.
+    index_pages: LazyLock<PageCache>,
+    /// Of tables that cannot be mapped.
+    pub(crate) row_pages: LazyLock<PageCache>,
 }
 
 /// Where one stream of reads has got to, and in which compressed shard.
@@ -48,7 +53,8 @@ impl Files {
             remote: shards.iter().any(|shard| shard.blob.is_remote()),
             shards,
             blocks: Recycler::new(SPARE_BLOCKS),
-            pages: LazyLock::new(|| PageCache::new(PAGE_CACHE_BYTES)),
+            index_pages: LazyLock::new(|| PageCache::new(PAGE_CACHE_BYTES, INDEX_PAGE_BYTES)),
+            row_pages: LazyLock::new(|| PageCache::new(PAGE_CACHE_BYTES, ROW_PAGE_BYTES)),
         }
     }
 
@@ -72,7 +78,7 @@ impl Files {
 
         let mut bytes = vec![0; ranges.iter().map(|(_, range)| length(range)).sum()];
         let copied = match self.remote {
-            true => self.pages.copy_ranges(&ranges, &mut bytes, still_wanted),
+            true => self.index_pages.copy_ranges(&ranges, &mut bytes, still_wanted),
             false => copy_ranges(&ranges, &mut bytes, still_wanted),
         };
         copied.map_err(|error| match error.cause().map(io::Error::kind) {

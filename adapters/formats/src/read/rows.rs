@@ -134,12 +134,12 @@ impl Access {
         if columns.any(|column| column.width > PageCache::MAX_RANGE_BYTES) {
             return Ok(Self::Direct);
         }
-        // The cache must hold every block that the rank's lanes are in.
+        // The cache must hold every block that the rank's lanes are in, and the pages at its ends.
         let mut blocks: Vec<u64> =
             indices.iter().map(|index| index / (BLOCK_BYTES / row_bytes)).collect();
         blocks.sort_unstable();
         blocks.dedup();
-        files.pages.reserve(MAX_CACHE_BYTES.min(2 * BLOCK_BYTES * blocks.len() as u64));
+        files.row_pages.reserve(MAX_CACHE_BYTES.min(BLOCK_BYTES * blocks.len() as u64 * 5 / 4));
         Ok(Self::Cached)
     }
 }
@@ -179,7 +179,7 @@ fn copy<'a>(
         }
     }
     match access {
-        Access::Cached => files.pages.copy_ranges(&ranges, bytes, &request.still_wanted())?,
+        Access::Cached => files.row_pages.copy_ranges(&ranges, bytes, &request.still_wanted())?,
         Access::Mapped | Access::Direct => copy_ranges(&ranges, bytes, &request.still_wanted())?,
     }
     Ok(bytes)
