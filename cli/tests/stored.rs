@@ -58,6 +58,25 @@ fn a_checkpoint_that_cut_documents_goes_on_splitting_or_as_it_was() {
     refusal(&folder, &change, &["pack_long truncate, not split"]);
 }
 
+#[test]
+fn locate_follows_a_packed_job_from_its_checkpoint_of_version_1() {
+    let folder = tempfile::tempdir().unwrap();
+    let (job, key) = (format!("{STORED}/long.toml"), "text:tokens.tar.gz/07");
+    output(&folder, &format!("run {job} --resume {STORED}/long --steps 20 --save state"));
+    let mut wanted = Vec::new();
+    for step in steps(&folder, &format!("run {job} --resume state --steps 2000 --print")) {
+        for (row, keys) in step["keys"].as_array().unwrap().iter().enumerate() {
+            if keys.as_array().unwrap().contains(&key.into()) {
+                wanted.push(format!("step {}, row {row}", step["step"]));
+            }
+        }
+    }
+    let found = output(&folder, &format!("locate {job} --key {key} --epochs 3 --resume state"));
+    let found: Vec<String> =
+        found.lines().map(|line| line.split_once(": ").unwrap().1.into()).collect();
+    assert!(found.len() >= 2 && wanted.starts_with(&found), "{found:?} {wanted:?}");
+}
+
 /// Version 1 had evaluated the first six documents, one in each row.
 #[test]
 fn a_half_finished_evaluation_goes_on_with_every_piece_of_the_other_documents() {

@@ -37,8 +37,13 @@ fn version_2_has_these_bytes_and_this_serde_value() {
     assert_eq!(serde_json::to_string(&state).unwrap(), text);
     let bytes = include_bytes!("data/checkpoint-v2.state");
     assert_eq!((&state.to_bytes()[..], &State::from_bytes(bytes).unwrap()), (&bytes[..], &state));
-    let history =
-        History { fingerprint: 99, rotated: vec![0], fresh_starts: vec![1, 3], shared_lane: true };
+    let history = History {
+        fingerprint: 99,
+        rotated: vec![0],
+        fresh_starts: vec![1, 3],
+        shared_lane: true,
+        corrected_at: 100,
+    };
     assert_eq!((state.history(), state.lanes()[0].waiting()[0].offset), (Some(&history), 4096));
 }
 

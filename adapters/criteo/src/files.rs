@@ -26,13 +26,11 @@ pub(crate) enum Form {
 }
 
 impl Form {
-    pub(crate) fn of(name: &str) -> Result<Self> {
+    pub(crate) fn of(name: &str) -> Self {
         match name.rsplit('.').next().map(str::to_ascii_lowercase).as_deref() {
-            Some("bin") => Ok(Self::Binary),
-            Some("npz") => Ok(Self::Days),
-            Some("npy") => Ok(Self::Torchrec),
-            _ => Err(Error::new("is not a Criteo .bin, .npz or .npy file")
-                .cure("raw days must first go through `feedline criteo prepare`")),
+            Some("npz") => Self::Days,
+            Some("npy") => Self::Torchrec,
+            _ => Self::Binary,
         }
     }
 }
@@ -45,8 +43,12 @@ pub(crate) fn table(blob: &Arc<Blob>, modulus: Option<Modulus>) -> Result<Table>
         start: 0,
         width: ROW_BYTES as usize,
     };
-    match Form::of(&blob.location().file_name())? {
-        Form::Binary => binary(whole_rows),
+    let name = blob.location().file_name().to_ascii_lowercase();
+    match Form::of(&name) {
+        Form::Binary if name.ends_with(".bin") => binary(whole_rows),
+        Form::Binary => binary(whole_rows).map_err(|error| {
+            error.cure("raw days must first go through `feedline criteo prepare`")
+        }),
         Form::Torchrec => torchrec(blob),
         Form::Days => {
             let day = Day::open(blob)?;

@@ -144,17 +144,16 @@ impl Format for ClickLogs {
             let split = Some(split.parse()?);
             files.retain(|file| is_split(file) == split);
         }
-        let form =
-            |file: &Listed| Form::of(&name(file)).map_err(|error| error.context(file.location()));
+        let form = |file: &Listed| Form::of(&name(file));
         let Some(first) = files.first() else { return Ok(()) };
         for file in files.iter() {
-            if form(file)? != form(first)? {
+            if form(file) != form(first) {
                 let (first, file) = (first.location(), file.location());
                 return Err(Error::new(format_args!("{first} and {file} are of different forms"))
                     .cure("give only .bin, only .npz or only .npy files"));
             }
         }
-        if form(first)? == Form::Torchrec {
+        if form(first) == Form::Torchrec {
             // Each day once, however many of its three files were named.
             for file in files.iter_mut() {
                 file.replace(torchrec_dense(file.location())?);
@@ -174,13 +173,13 @@ impl Format for ClickLogs {
             Some(named) if named == wanted => Ok(0..records),
             Some(named) => Err(Error::new(format_args!("holds the {named} split, not {wanted}"))
                 .cure(format_args!("read {}", wanted.file_name()))),
-            None if matches!(Form::of(file), Ok(Form::Torchrec)) => Ok(wanted.of_torchrec(records)),
+            None if Form::of(file) == Form::Torchrec => Ok(wanted.of_torchrec(records)),
             None => Ok(wanted.of(records)),
         }
     }
 
     fn describe(&self, parts: &[Part<'_>]) -> Info {
-        let form = parts.first().and_then(|part| Form::of(part.name).ok()).unwrap_or(Form::Binary);
+        let form = parts.first().map_or(Form::Binary, |part| Form::of(part.name));
         // What version 1 of the order read.
         let (mut then, mut faults) = (parts.to_vec(), Vec::new());
         if !then.is_sorted_by_key(|part| part.found_at) {

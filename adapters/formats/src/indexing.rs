@@ -30,15 +30,15 @@ pub(crate) struct Indexed {
     pub(crate) summary: Summary,
     pub(crate) notes: Notes,
     pub(crate) field_sets: FieldSets,
-    /// Whether it had an index of its size, with other checksums.
+    /// Whether it had an index of its size, that does not match its data.
     pub(crate) has_changed: bool,
 }
 
 /// Reads all of a file and stores its index, unless `keep` is set and it has one with checksums.
 pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Result<Indexed> {
     let blob = Arc::new(Blob::with_size(&listed.location, listed.size));
-    let old = stored_summary(&blob, keep)?.ok().filter(|old| old.contents.is_some());
-    if let Some(summary) = old.filter(|_| keep) {
+    let old = stored_summary(&blob, keep)?.ok();
+    if let Some(summary) = old.filter(|old| keep && old.contents.is_some()) {
         return Ok(Indexed { summary, ..Indexed::default() });
     }
     let (shard, notes) = Shard::scan(&**format, listed, blob, &mut |_| ())?;
@@ -63,7 +63,10 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
         Entry { check, ..entries.get(number).copied().unwrap_or_default() }.write(len, &mut bytes);
     }
     listed.location.with_ending(INDEX_SUFFIX).write(bytes)?;
-    let has_changed = old.is_some_and(|old| old.contents != summary.contents);
+    let has_changed = old.is_some_and(|old| match old.contents {
+        Some(_) => old.contents != summary.contents,
+        None => old.signature != summary.signature,
+    });
     Ok(Indexed { summary, notes, field_sets, has_changed })
 }
 

@@ -86,8 +86,12 @@ impl Layout {
         name: impl FnOnce(&mut Fields<'_>) -> Result<()>,
     ) -> Result<()> {
         let first = self.fields.len();
-        let mut fields = Fields { layout: self, file: shard.1, place, first, key: None };
+        let mut fields =
+            Fields { layout: self, file: shard.1, place, first, key: None, outside: None };
         name(&mut fields)?;
+        if let Some(error) = fields.outside {
+            return Err(error);
+        }
         if fields.key.is_none() {
             fields.set_key(itoa::Buffer::new().format(number).as_bytes());
         }
@@ -107,6 +111,8 @@ pub struct Fields<'a> {
     place: Range<usize>,
     first: usize,
     key: Option<Range<usize>>,
+    /// The error for a field that is not within the record.
+    outside: Option<Error>,
 }
 
 impl Fields<'_> {
@@ -117,23 +123,30 @@ impl Fields<'_> {
         self.key = Some(start..self.layout.names.len());
     }
 
-    /// Adds the field `name`, which is this range of the record's bytes.
-    ///
-    /// # Panics
-    ///
-    /// If the range is not within the record.
+    /// Adds the field `name`, which is this range of the record's bytes. A range that is not
+    /// within the record makes reading it an error.
     pub fn add(&mut self, name: &str, bytes: Range<usize>) {
         self.add_with(|names| names.push_str(name), bytes);
     }
 
     #[inline]
     pub(crate) fn add_with(&mut self, name: impl FnOnce(&mut String), bytes: Range<usize>) {
-        assert!(bytes.start <= bytes.end && bytes.end <= self.place.len(), "not in the record");
+        if bytes.start > bytes.end || bytes.end > self.place.len() {
+            return self.refuse(name, bytes);
+        }
         let Layout { names, fields, .. } = self.layout;
         let (start, data) =
             (names.len(), self.place.start + bytes.start..self.place.start + bytes.end);
         name(names);
         fields.push(Field { name: start..names.len(), data });
+    }
+
+    #[cold]
+    fn refuse(&mut self, name: impl FnOnce(&mut String), bytes: Range<usize>) {
+        let (mut field, len) = (String::new(), self.place.len());
+        name(&mut field);
+        let problem = format!("the field {field} is at {bytes:?} of a record of {len} bytes");
+        self.outside = Some(Error::new(problem));
     }
 
     /// The key, and the names of the fields so far.

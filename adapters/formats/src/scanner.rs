@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_storage::Blob;
@@ -10,7 +12,7 @@ use feedline_storage::Blob;
 use crate::index::entry::Entry;
 use crate::index::summary::{Signature, Summary};
 use crate::padding;
-use crate::stream::{self, Input};
+use crate::stream::{self, Counted, Input};
 use crate::table::Table;
 
 /// A compressed file whose records cannot be read in one pass is inflated whole, up to this size.
@@ -61,6 +63,8 @@ pub struct Scanner<'a> {
     last: Vec<u32>,
     /// Where the data ends, if padding follows it.
     pub(crate) end: Option<u64>,
+    /// The bytes that the format has read of its newest stream, if the file is compressed.
+    inflated: Arc<AtomicU64>,
     table: Option<Table>,
 }
 
@@ -75,6 +79,7 @@ impl<'a> Scanner<'a> {
             further: Vec::new(),
             last: Vec::new(),
             end: None,
+            inflated: Arc::default(),
             table: None,
         }
     }
@@ -88,8 +93,8 @@ impl<'a> Scanner<'a> {
     pub fn stream(&mut self) -> Result<Box<dyn Input>> {
         (self.listener)(Event::Streaming);
         let (input, compressed) = stream::open(self.blob, Arc::new(|| Ok(())))?;
-        self.summary.compressed = compressed;
-        Ok(input)
+        (self.summary.compressed, self.inflated) = (compressed, Arc::default());
+        Ok(if compressed { Box::new(Counted(input, Arc::clone(&self.inflated))) } else { input })
     }
 
     /// Adds the next record, which is this range of bytes.
@@ -149,7 +154,15 @@ impl<'a> Scanner<'a> {
             return Err(Error::new("a file holds at most 2^32 records").cure("split it"));
         }
         let last_byte = entries.iter().map(|entry| entry.range().end).max().unwrap_or(0);
-        let whole = if summary.compressed { last_byte } else { summary.file_bytes };
+        let whole = match summary.compressed {
+            true if last_byte <= self.inflated.load(Relaxed) => last_byte,
+            // The format has not read that far, so the file may be shorter than it claims.
+            true => {
+                let (mut input, _) = stream::open(blob, Arc::new(|| Ok(())))?;
+                input.skip(last_byte).map_err(stream::read_error)?
+            }
+            false => summary.file_bytes,
+        };
         summary.data_bytes = self.end.unwrap_or(whole);
         if last_byte > summary.data_bytes {
             return Err(

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use feedline_core::{Error, Result};
 use feedline_storage::{Blob, Reader, StillWanted};
@@ -30,6 +32,28 @@ impl Input for Reader {
 }
 
 impl Input for BufReader<Inflater<Reader>> {}
+
+/// Counts the bytes that pass, so that a scan knows how many a compressed file has at least.
+pub(crate) struct Counted(pub(crate) Box<dyn Input>, pub(crate) Arc<AtomicU64>);
+
+impl Read for Counted {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.0.read(bytes).inspect(|&len| _ = self.1.fetch_add(len as u64, Relaxed))
+    }
+}
+
+impl BufRead for Counted {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.0.fill_buf()
+    }
+
+    fn consume(&mut self, len: usize) {
+        self.1.fetch_add(len as u64, Relaxed);
+        self.0.consume(len);
+    }
+}
+
+impl Input for Counted {}
 
 /// The blob's bytes, and whether they had to be inflated.
 pub(crate) fn open(blob: &Arc<Blob>, still_wanted: StillWanted) -> Result<(Box<dyn Input>, bool)> {

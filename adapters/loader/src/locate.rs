@@ -3,7 +3,7 @@
 use feedline_core::{Error, Place, Remainder, Result, SampleId};
 
 use crate::plan::Plan;
-use crate::{Batches, World};
+use crate::{Batches, World, warn};
 
 const MAX_EPOCHS: u64 = 1 << 20;
 
@@ -29,9 +29,20 @@ impl<B: Default + Send + 'static> Batches<B> {
         let mut whole = self.clone();
         (whole.settings.end, whole.settings.eval) = (None, false);
         let mut plan = whole.plan(World::single())?;
-        whole = whole.from_step(plan.first_free_step());
-        whole.settings.history = Some(plan.history.clone());
-        plan = whole.plan(World::single())?;
+        let mut first = plan.history.corrected_at;
+        if first > 0 && plan.replays() {
+            // No replay from step 0 leads to the lanes that this job has.
+            first = plan.settings.start;
+        } else {
+            whole = whole.from_step(plan.first_free_step());
+            whole.settings.history = Some(plan.history.clone());
+            plan = whole.plan(World::single())?;
+        }
+        if first > 0 {
+            warn(format_args!(
+                "the job began in version 1 of the order, so only steps from {first} on are listed"
+            ));
+        }
 
         // Where each source's own order puts the sample, before any mix or filter.
         let mut sightings = Vec::new();
@@ -67,6 +78,7 @@ impl<B: Default + Send + 'static> Batches<B> {
         } else if plan.stateful {
             sightings = sightings.iter().filter_map(|one| in_mix(&plan, one)).collect();
         }
+        sightings.retain(|one| one.place.step >= first);
         sightings.sort();
         Ok(sightings)
     }

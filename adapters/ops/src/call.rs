@@ -53,11 +53,11 @@ impl Call {
         if let Some((name, _)) = self.keywords.first() {
             return Err(Error::new(format!("it has no argument {name}")));
         }
-        let text = |argument: &Literal| match argument {
+        let text = |(at, argument): (u64, &Literal)| match argument {
             Literal::Text(text) => Ok(text.clone()),
-            other => Err(Error::new(format!("its arguments are strings, not {other:?}"))),
+            _ => Err(Error::new(format!("its argument {at} is not a string in quotes"))),
         };
-        self.arguments.iter().map(text).collect()
+        (1..).zip(&self.arguments).map(text).collect()
     }
 }
 
@@ -267,7 +267,7 @@ mod tests {
     fn texts_are_strings_with_no_name() {
         let texts = |pp| Call::parse_all(pp).unwrap()[0].texts().map_err(|it| it.to_string());
         assert_eq!(texts("f('a', 'b')").unwrap(), ["a", "b"]);
-        assert_eq!(texts("f('a', 1)").unwrap_err(), "its arguments are strings, not Int(1)");
+        assert_eq!(texts("f('a', 1)").unwrap_err(), "its argument 2 is not a string in quotes");
         assert_eq!(texts("f(k='a')").unwrap_err(), "it has no argument k");
     }
 }

@@ -16,11 +16,12 @@ pub struct History {
     pub fingerprint: u64,
     /// The sources whose orders are [rotated](crate::Order::rotated).
     pub rotated: Vec<u32>,
-    /// The epochs that follow a padded step: see [`crate::Order::with_fresh_starts`]. In a packed
-    /// evaluation that version 1 began, the step from which it is packed.
+    /// The epochs that follow a padded step: see [`crate::Order::with_fresh_starts`].
     pub fresh_starts: Vec<u64>,
     /// Whether the job packs its small sources on one lane, which every rank runs.
     pub shared_lane: bool,
+    /// The steps before this one were in version 1 of the order, where that differs. Otherwise 0.
+    pub corrected_at: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -58,6 +58,12 @@ pub(crate) fn read(
         let named = layout.push((shard_number, &shard.name), number, start..at, |fields| {
             files.format.fields(&bytes[start..at], fields)
         });
+        // An index does not say which format wrote it, so a file with another ending may be sound.
+        let has_ending = |ending: &&str| shard.name.to_lowercase().ends_with(ending);
+        if named.is_err() && !files.format.endings().iter().any(has_ending) {
+            let problem = format!("it is damaged, or not in the format {}", files.format.name());
+            return Err(in_file(&shard.blob, Error::new(problem)));
+        }
         if let Some(contents) = contents {
             if named.is_err()
                 || block.checksum_of_last() != entry.check ^ Summary::seal(contents, number)

@@ -100,6 +100,11 @@ impl Plan {
         };
         plan.take_over_checkpoint()?;
         plan.deal();
+        if let Some(state) = plan.settings.state.as_ref().filter(|_| plan.resumes_version_1())
+            && (plan.splits() || !plan.corrections.is_empty())
+        {
+            plan.history.corrected_at = state.step();
+        }
         if let Some((finite, steps)) = plan.finite_end(eval_rows)? {
             plan.finite = Some(finite);
             plan.end = Some(plan.end.map_or(steps, |end| end.min(steps)));

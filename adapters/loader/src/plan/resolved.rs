@@ -150,7 +150,8 @@ impl Plan {
     /// after the job's last padded one, or the step up to which version 1 ran an evaluation.
     pub(crate) fn first_free_step(&self) -> u64 {
         if self.settings.packs_eval() {
-            return self.history.fresh_starts.last().copied().unwrap_or(0);
+            // Until then it had one document in each row.
+            return self.history.corrected_at;
         }
         let steps =
             |&epochs: &u64| self.sources[0].order.finite(epochs, Remainder::default()).steps();

@@ -39,8 +39,6 @@ impl Plan {
             self.corrections.extend(faults.map(|(_, fault)| fault.to_owned()));
         }
         if self.settings.packs_eval() {
-            // It had one document in each row, so the rest are known.
-            self.history.fresh_starts.push(state.step());
             self.corrections.push("an evaluation cut long documents, and packed none".into());
         }
         Ok(())

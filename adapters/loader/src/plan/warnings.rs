@@ -13,8 +13,7 @@ impl Plan {
         // A job may start many loaders, on many ranks.
         static WARNED: Once = Once::new();
         let mut faults = self.corrections.clone();
-        let was_padded = !self.settings.eval && !self.history.fresh_starts.is_empty();
-        if self.resumes_version_1() && was_padded && self.has_steps() {
+        if self.resumes_version_1() && !self.history.fresh_starts.is_empty() && self.has_steps() {
             faults.push("a longer run passed over the samples of a padded step".into());
         }
         if !faults.is_empty() {
