@@ -20,7 +20,7 @@ import remote
 from common import FEEDLINE, command_seconds, peak_megabytes
 from shards import write_shards
 
-ROUNDS = 9
+ROUNDS = 15
 
 
 class Builds:
@@ -84,7 +84,7 @@ def stages(builds: Builds) -> None:
         builds.compare(f"index {source}", f"index {{data}}/{source}", rounds=1)
     builds.compare("pack", f"run {{data}}/pack.toml --steps {pipeline.STEPS}")
     # To skip errors, the command must decode.
-    builds.compare("JPEG", "run {data}/jpeg --batch 64 --epochs 1 --skip-errors", rounds=3)
+    builds.compare("JPEG", "run {data}/jpeg --batch 64 --epochs 1 --skip-errors", rounds=7)
 
 
 def clicks(builds: Builds) -> None:

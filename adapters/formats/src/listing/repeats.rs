@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use feedline_core::{Error, Result};
+use feedline_loader::parallel_map;
 use feedline_storage::{Blob, Location};
 
 use super::Listing;
@@ -14,6 +15,8 @@ use super::listed::Listed;
 use super::names::Endings;
 use crate::index::summary::Summary;
 use crate::stream;
+
+const STATS_PER_THREAD: usize = 1000;
 
 /// The shards to leave out, each with the one that is read in its place, by their numbers.
 pub(crate) type Repeats = HashMap<usize, usize>;
@@ -36,14 +39,19 @@ pub(crate) fn find<'a>(
     groups.sort();
 
     let mut repeats = Repeats::new();
-    for mut group in groups {
+    for group in groups {
+        let identify = |&at: &usize| Ok((at, identity(&shards[at].location)?));
+        let mut group =
+            parallel_map(&group, group.len().div_ceil(STATS_PER_THREAD).min(8), identify)?;
+        let has_links = group.iter().map(|it| &it.1).collect::<HashSet<_>>().len() < group.len();
+        let links = |at: usize| if has_links { links_in(&shards[at].location) } else { 0 };
         // The first is kept: a plain shard, which can seek, and by its own name and not a link's.
-        group.sort_by_cached_key(|&at| (summary(at).compressed, links_in(&shards[at].location)));
+        group.sort_by_cached_key(|&(at, _)| (summary(at).compressed, links(at)));
         let (mut by_file, mut by_stem, mut named) =
             (HashMap::new(), HashMap::new(), HashSet::new());
-        for number in group {
+        for (number, identity) in group {
             let Listed { location, name, argument, .. } = &shards[number];
-            let same_file = *by_file.entry(identity(location)?).or_insert(number);
+            let same_file = *by_file.entry(identity).or_insert(number);
             let same_stem =
                 *by_stem.entry(Endings(listing.format.endings()).stem(location)).or_insert(number);
             let original = if same_file != number {

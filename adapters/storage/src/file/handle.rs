@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use feedline_core::{Error, Result};
 use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, UnitWeighter};
 use rustix::process::{Resource, getrlimit};
 
 use super::{Map, Stamp, changed, open, read_at};
@@ -14,7 +15,13 @@ use super::{Map, Stamp, changed, open, read_at};
 const MAX_OPEN: u64 = 16_384;
 
 /// The open files of all data sets, which leave most of the process's limit to the rest of it.
-static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| Cache::new(max_open() as usize));
+static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| {
+    let mut options = OptionsBuilder::new();
+    options.estimated_items_capacity(max_open() as usize).weight_capacity(max_open());
+    // By default a new entry has so little room that it is evicted between two reads.
+    let options = options.hot_allocation(0.5).build().expect("both capacities are set");
+    Cache::with_options(options, UnitWeighter, Default::default(), Default::default())
+});
 
 /// Asked at each opening, since a program may change its limit while it runs.
 fn max_open() -> u64 {

@@ -6,7 +6,7 @@ mod patterns;
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -40,12 +40,16 @@ pub fn create_folder(path: &Path) -> Result<()> {
     std::fs::create_dir_all(local(path)?).map_err(|error| Error::at(path.display(), error))
 }
 
-/// Opens a regular file. Opening a pipe would wait for its writer.
+/// Opens a regular file. It refuses a pipe without waiting for its writer.
 pub fn open(path: &Path) -> Result<(File, Metadata)> {
     let path = local(path)?;
-    let open = || match path.metadata()?.is_file() {
-        true => File::open(path).and_then(|file| file.metadata().map(|now| (file, now))),
-        false => Err(io::Error::other("not a regular file")),
+    let open = || {
+        // The flag changes nothing for a regular file.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        match file.metadata()? {
+            metadata if metadata.is_file() => Ok((file, metadata)),
+            _ => Err(io::Error::other("not a regular file")),
+        }
     };
     open().map_err(|error| match error.raw_os_error() {
         Some(libc::EMFILE) => Error::at(path.display(), error).cure("raise `ulimit -n`"),
