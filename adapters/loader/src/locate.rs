@@ -114,10 +114,11 @@ impl<B: Default + Send + 'static> Batches<B> {
             let mut done = total;
             due.retain(|one| {
                 let (lane, position) = lane_position(plan, one);
-                let lane = &state.lanes()[lane];
-                let cursor = lane.cursors()[plan.slot(one.id.source)];
+                let cursor = state.lanes()[lane].cursors()[plan.slot(one.id.source)];
                 done = done.min(cursor);
-                cursor <= position || lane.waiting().iter().any(|it| it.id == one.id)
+                // Version 1 may have left it waiting in another lane.
+                let mut waiting = state.lanes().iter().flat_map(|lane| lane.waiting());
+                cursor <= position || waiting.any(|it| it.id == one.id)
             });
             self.settings.report_replay(done, total);
         }
