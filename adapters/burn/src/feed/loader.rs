@@ -9,14 +9,14 @@ use feedline_monitor::Input;
 #[derive(Clone)]
 pub(crate) enum Start {
     Step(u64),
-    State(State),
+    State(Box<State>),
 }
 
 impl Start {
     pub(crate) fn apply<B: Default + Send + 'static>(self, batches: Batches<B>) -> Batches<B> {
         match self {
             Self::Step(step) => batches.from_step(step),
-            Self::State(state) => batches.resume(state),
+            Self::State(state) => batches.resume(*state),
         }
     }
 }

@@ -154,7 +154,7 @@ impl<O: Send + 'static> Feed<O> {
     /// Goes on from `position`. One from another seed, batch size or data is refused.
     pub fn resume(&self, position: impl Into<Position>) -> Result<()> {
         let Position { step, state } = position.into();
-        self.batches.describe_from(Start::State(state.clone()), self.checked_world()?)?;
+        self.batches.describe_from(Start::State(state.clone().into()), self.checked_world()?)?;
         // The state at the end of a pass is not the start of the next.
         let state = (self.epochs()?.loader_step(step) == state.step()).then_some(state);
         self.cursor.lock().seek(step, state);

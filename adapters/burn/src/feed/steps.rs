@@ -101,7 +101,7 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
             Some(idle) => idle,
             None => {
                 let step = Start::Step(epochs.loader_step(cursor.step));
-                let start = cursor.state.clone().map_or(step, Start::State);
+                let start = cursor.state.clone().map(Box::new).map_or(step, Start::State);
                 let loader = (feed.start_loader)(start, feed.checked_world()?, &device)?;
                 (cursor.input, cursor.waited) = (Some(loader.input()), Duration::ZERO);
                 (device, loader)
