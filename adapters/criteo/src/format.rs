@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 use feedline_core::{Error, Fingerprint, Result, Shuffle};
-use feedline_formats::{Columnar, Format, Listed, Part, Sample, Scanner, StoredRows};
+use feedline_formats::{Columnar, Columns, Format, Listed, Part, Sample, Scanner, StoredRows};
 use feedline_loader::{Array, Arrays, Example, Info};
 
 use crate::batch::{Row, Target};
@@ -101,6 +101,16 @@ fn negative(stored: &[StoredRows<'_>], found: NegativeCount) -> Error {
     .cure("DLRM's preparation, like `feedline criteo prepare`, turns those to 0")
 }
 
+fn rows_of_split(file: &str, records: u64, wanted: Split) -> Result<Range<u64>> {
+    match Split::of_file(file) {
+        Some(named) if named == wanted => Ok(0..records),
+        Some(named) => Err(Error::new(format_args!("holds the {named} split, not {wanted}"))
+            .cure(format_args!("read {}", wanted.file_name()))),
+        None if Form::of(file) == Form::Torchrec => Ok(wanted.of_torchrec(records)),
+        None => Ok(wanted.of(records)),
+    }
+}
+
 fn words(sample: &Sample) -> Result<Words> {
     sample.field("row").map(pod_read_unaligned)
 }
@@ -118,7 +128,7 @@ impl Format for ClickLogs {
         table(file.blob(), self.modulus).map(|table| file.table(table))
     }
 
-    fn decode(&self, sample: &Sample) -> Option<Result<Example>> {
+    fn decode(&self, sample: &Sample, _: &Columns) -> Option<Result<Example>> {
         Some(words(sample).map(|words| {
             let row = Row { words, narrow: self.narrow };
             let categories: Vec<i64> = row.categories().iter().map(|&it| it.into()).collect();
@@ -167,15 +177,8 @@ impl Format for ClickLogs {
         Ok(())
     }
 
-    fn split(&self, file: &str, records: u64, split: &str) -> Result<Range<u64>> {
-        let wanted: Split = split.parse()?;
-        match Split::of_file(file) {
-            Some(named) if named == wanted => Ok(0..records),
-            Some(named) => Err(Error::new(format_args!("holds the {named} split, not {wanted}"))
-                .cure(format_args!("read {}", wanted.file_name()))),
-            None if Form::of(file) == Form::Torchrec => Ok(wanted.of_torchrec(records)),
-            None => Ok(wanted.of(records)),
-        }
+    fn split(&self, file: &str, records: u64, split: &str) -> Option<Result<Range<u64>>> {
+        Some(split.parse().and_then(|wanted| rows_of_split(file, records, wanted)))
     }
 
     fn describe(&self, parts: &[Part<'_>]) -> Info {

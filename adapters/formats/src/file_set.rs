@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use feedline_core::nemo::ShardSampler;
 use feedline_core::{Error, Fingerprint, Result, Shuffle};
-use feedline_loader::{Arrays, Info, Request, Source, warn};
+use feedline_loader::{Arrays, Example, Info, Request, Source, warn};
 
+use crate::access;
+use crate::columns::Columns;
 use crate::format::{Format, Part};
 use crate::read::files::Files;
-use crate::read::{ranges, rows};
+use crate::read::{groups, members, ranges, rows};
 use crate::sample::{Block, Sample};
+use crate::scanner::Records;
 use crate::shard::Shard;
 use crate::table::StoredRows;
 
@@ -48,7 +51,8 @@ impl FileSet {
                 None => info,
             }
         };
-        let mut info = describe(Shard::part);
+        let mut info =
+            access::describe(describe(Shard::part), &shards().collect::<Vec<_>>(), files.is_held);
         let linked = shards().find(|shard| shard.summary.without_links.is_some());
         let without_links = |shard: &Shard| {
             (
@@ -76,6 +80,18 @@ impl FileSet {
     /// The format of its files.
     pub fn format(&self) -> &Arc<dyn Format> {
         &self.files.format
+    }
+
+    /// A sample's values, unless its fields are to be decoded by their endings. Those that were
+    /// not among [`Shards::columns`](crate::Shards::columns) may be left out.
+    #[inline]
+    pub fn decode(&self, sample: &Sample) -> Option<Result<Example>> {
+        self.files.shards[sample.shard()].format.decode(sample, self.columns())
+    }
+
+    /// The fields that are wanted.
+    pub fn columns(&self) -> &Columns {
+        &self.files.schema.columns
     }
 
     /// The number of files.
@@ -169,7 +185,11 @@ impl Source for FileSet {
                 shards[self.parts[part]].record(index - self.starts[part]),
             ));
         }
-        let mut read = || ranges::read(&self.files, &places, request, None);
+        let mut read = || match (shards[0].records(), shards[0].summary.groups) {
+            (Some(Records::Members(_)), _) => members::read(&self.files, &places, request),
+            (_, Some(_)) => groups::read(&self.files, &places, request),
+            _ => ranges::read(&self.files, &places, request, None),
+        };
         let block = read().or_else(|error| {
             // `feedline index` may have run meanwhile.
             let mut numbers: Vec<usize> = places.iter().map(|place| place.0).collect();
@@ -200,7 +220,7 @@ impl Source for FileSet {
             else {
                 continue;
             };
-            for (record, _) in shard.find(&*self.files.format, &[key])? {
+            for (record, _) in shard.find(&[key])? {
                 if shard.rows.contains(&record)
                     && let Err(before) = shard.excluded.binary_search(&record)
                 {

@@ -1,14 +1,18 @@
 //! What a file format must say, for a [`FileSet`](crate::FileSet) to read it.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::Arc;
 
-use feedline_core::{Error, Fingerprint, Result};
+use feedline_core::{Fingerprint, Result};
 use feedline_loader::{Arrays, Example, Info};
+use feedline_storage::Location;
 
-use crate::listing::listed::Listed;
+use crate::columns::Columns;
+use crate::index::summary::Summary;
 use crate::sample::{Fields, Sample};
-use crate::scanner::Scanner;
+use crate::scanner::{Member, Scanner};
 use crate::table::StoredRows;
 
 /// A way in which records are laid out in a file. Most formats need only the first four methods.
@@ -31,9 +35,41 @@ pub trait Format: Debug + Send + Sync + 'static {
         Ok(())
     }
 
-    /// A sample's values, for a format whose fields are not decoded by their endings.
-    fn decode(&self, _sample: &Sample) -> Option<Result<Example>> {
+    /// A sample's values, for a format whose fields are not decoded by their endings. It may leave
+    /// out those that `columns` does not want.
+    fn decode(&self, _sample: &Sample, _columns: &Columns) -> Option<Result<Example>> {
         None
+    }
+
+    /// Whether only [`Format::decode`] shows that a record is sound. `feedline run` then calls it
+    /// even if nothing needs the values.
+    fn is_typed(&self) -> bool {
+        false
+    }
+
+    /// Whether a file with one of its endings is in this format, when none is named. It is asked of
+    /// the first such file. Of the formats that recognize one file, the first is taken.
+    fn recognizes(&self, _file: &Location) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The files of each split, if `folder` has metadata that lists them. `files` are the format's
+    /// files that were found there, and are none if the folder cannot be listed. With `None`, the
+    /// files' names decide.
+    fn splits(&self, _folder: &Location, _files: &[Listed]) -> Result<Option<Splits>> {
+        Ok(None)
+    }
+
+    /// The format set up for one file, if that takes metadata from beside it. It is not called
+    /// after [`Listed::with_format`].
+    fn for_file(&self, _file: &Location) -> Result<Option<Arc<dyn Format>>> {
+        Ok(None)
+    }
+
+    /// Whether each file is one record, which [`Format::splits`] gathers into folders.
+    #[doc(hidden)]
+    fn files_are_records(&self) -> bool {
+        false
     }
 
     /// Its way of writing whole batches, if it has one.
@@ -47,11 +83,9 @@ pub trait Format: Debug + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Which of a file's `records` belong to `split`.
-    fn split(&self, _file: &str, _records: u64, split: &str) -> Result<Range<u64>> {
-        Err(Error::new(format!("it has no split {split}")).cure(
-            "splits are those of one folder that Energon has prepared, in its .nv-meta/split.yaml",
-        ))
+    /// Which of a file's `records` belong to `split`, for a format whose splits lie within files.
+    fn split(&self, _file: &str, _records: u64, _split: &str) -> Option<Result<Range<u64>>> {
+        None
     }
 
     /// What the loader is told of these files. A checkpoint holds the fingerprint, so it must never
@@ -71,6 +105,82 @@ pub trait Format: Debug + Send + Sync + 'static {
     #[doc(hidden)]
     fn headers_crc(&self, _range: &[u8]) -> Option<u32> {
         Some(0)
+    }
+}
+
+/// The files of each split, by its name.
+pub type Splits = BTreeMap<String, Vec<Listed>>;
+
+/// A file that was found, and is not opened yet.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub(crate) location: Location,
+    /// What the shard's keys start with.
+    pub(crate) name: String,
+    /// What a store's listing says.
+    pub(crate) size: Option<u64>,
+    /// What a manifest says.
+    pub(crate) summary: Option<Box<Summary>>,
+    /// The keys of the samples to leave out.
+    pub(crate) excluded: Vec<String>,
+    /// The number of the name or the glob that it came from.
+    pub(crate) argument: usize,
+    /// Its place among all the files that were found.
+    pub(crate) found_at: usize,
+    pub(crate) format: Option<Arc<dyn Format>>,
+    /// The number of records that its folder's metadata promises.
+    pub(crate) records: Option<u64>,
+    /// If it is a folder whose files are its records: those, and their mean size.
+    pub(crate) members: Option<(Arc<[Member]>, u64)>,
+}
+
+impl Listed {
+    /// The file at `location`.
+    pub fn at(location: Location) -> Self {
+        Self {
+            location,
+            name: String::new(),
+            size: None,
+            summary: None,
+            excluded: Vec::new(),
+            argument: 0,
+            found_at: 0,
+            format: None,
+            records: None,
+            members: None,
+        }
+    }
+
+    /// Gives the file a format that is set up for it.
+    #[must_use]
+    pub fn with_format(self, format: Arc<dyn Format>) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Says how many records the file must have.
+    #[must_use]
+    pub fn with_records(self, records: u64) -> Self {
+        Self { records: Some(records), ..self }
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Makes it stand for the file at `location`.
+    pub fn replace(&mut self, location: Location) {
+        if location != self.location {
+            *self = Self { argument: self.argument, found_at: self.found_at, ..Self::at(location) };
+        }
+    }
+
+    /// The format that reads this file, in a set of `format`.
+    pub(crate) fn own_format(&self, format: &Arc<dyn Format>) -> Result<Arc<dyn Format>> {
+        match &self.format {
+            Some(own) => Ok(Arc::clone(own)),
+            None => Ok(format.for_file(&self.location)?.unwrap_or_else(|| Arc::clone(format))),
+        }
     }
 }
 

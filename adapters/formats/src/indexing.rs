@@ -7,14 +7,15 @@ use feedline_core::{Fingerprint, Result};
 use feedline_loader::Request;
 use feedline_storage::Blob;
 
-use crate::format::Format;
+use crate::format::{Format, Listed};
+use crate::groups::{FileBytes, Groups};
 use crate::index::entry::Entry;
-use crate::index::summary::{INDEX_SUFFIX, Summary};
-use crate::listing::listed::Listed;
+use crate::index::summary::{INDEX_SUFFIX, PIECE_BYTES, Summary};
 use crate::read::files::Files;
 use crate::read::{ranges, rows};
 use crate::sample::{Block, Sample};
 use crate::scanner::{Notes, Records};
+use crate::schema::Schema;
 use crate::shard::{Shard, stored_summary};
 
 /// Records are checksummed about this many bytes at a time, from a disk and from a store.
@@ -37,14 +38,18 @@ pub(crate) struct Indexed {
 /// Reads all of a file and stores its index, unless `keep` is set and it has one with checksums.
 pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Result<Indexed> {
     let blob = Arc::new(Blob::with_size(&listed.location, listed.size));
-    let old = stored_summary(&blob, keep)?.ok();
+    let own = listed.own_format(format)?;
+    let old = stored_summary(&*own, &blob, keep)?.ok();
     if let Some(summary) = old.filter(|old| keep && old.contents.is_some()) {
         return Ok(Indexed { summary, ..Indexed::default() });
     }
-    let (shard, notes) = Shard::scan(&**format, listed, blob, &mut |_| ())?;
-    let files = Files::new(Arc::clone(format), vec![shard]);
-    let (checksums, field_sets) = checksums(&files)?;
-    let Shard { blob, scanned, summary, .. } = &files.shards[0];
+    let (shard, notes) = Shard::scan(own, listed, blob, &mut |_| ())?;
+    let files = Files::new(Arc::clone(format), vec![shard], Schema::default()).read_once();
+    let shard @ Shard { blob, summary, .. } = &files.shards[0];
+    let (checksums, field_sets) = match shard.records() {
+        Some(Records::Groups(groups)) => piece_checksums(blob, groups)?,
+        _ => checksums(&files)?,
+    };
     let contents =
         checksums.iter().fold(Fingerprint::new(), |hash, &it| hash.word(it.into())).finish();
     let mut summary = Summary { contents: Some(contents), ..*summary };
@@ -53,8 +58,14 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
     }
 
     let (mut bytes, len) = (summary.to_bytes(), summary.entry_bytes());
-    let entries = match scanned.get().map(|records| &**records) {
+    let looked_up: Vec<Entry>;
+    let entries = match shard.records() {
         Some(Records::Entries(entries)) => &entries[..],
+        Some(Records::Lookup(lookup)) => {
+            let records: Vec<u64> = (0..summary.records()).collect();
+            looked_up = lookup.entries(&records, &|| Ok(()))?.collect();
+            &looked_up
+        }
         _ => &[],
     };
     for number in 0..checksums.len().max(entries.len()) {
@@ -68,6 +79,19 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
         None => old.signature != summary.signature,
     });
     Ok(Indexed { summary, notes, field_sets, has_changed })
+}
+
+/// The checksum of each piece of a file of groups, and its columns.
+fn piece_checksums(blob: &Arc<Blob>, groups: &Groups) -> Result<(Vec<u32>, FieldSets)> {
+    let (file, size, mut checksums) = (FileBytes::new(blob), blob.size()?, Vec::new());
+    let chunk = if blob.is_remote() { REMOTE_CHUNK_BYTES } else { CHUNK_BYTES };
+    for start in (0..size).step_by(chunk as usize) {
+        let bytes = file.read(start..size.min(start + chunk))?;
+        checksums.extend(bytes.chunks(PIECE_BYTES as usize).map(crc32fast::hash));
+    }
+    let mut names: Vec<String> = groups.schema.iter().map(|(name, _)| name.clone()).collect();
+    names.sort();
+    Ok((checksums, FieldSets::from([(names, (groups.rows(), "0".into()))])))
 }
 
 /// The checksum of each record of the only shard, and the fields that its samples have.
@@ -90,6 +114,10 @@ fn checksums(files: &Files) -> Result<(Vec<u32>, FieldSets)> {
         let places: Vec<_> = indices.into_iter().map(|record| (0, record)).collect();
         let block = ranges::read(files, &places, request, Some(&mut |it| checksums.push(it)))?;
         let samples: Vec<Sample> = Block::into_samples(block).collect();
+        // Such a format has one field of bytes, whatever a record holds.
+        if files.format.is_typed() {
+            continue;
+        }
         for alike in samples.chunk_by(|a, b| names(a).eq(names(b))) {
             let first = || (0, alike[0].key().into());
             sets.entry(names(&alike[0]).map(String::from).collect()).or_insert_with(first).0 +=

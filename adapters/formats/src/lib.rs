@@ -17,10 +17,14 @@
 //! # Ok::<(), feedline_core::Error>(())
 //! ```
 
+mod access;
+mod columns;
 mod file_set;
 mod format;
 #[doc(hidden)]
 pub mod fuzzing;
+mod groups;
+mod images;
 mod index;
 mod indexing;
 mod listing;
@@ -31,16 +35,21 @@ mod renew;
 mod report;
 mod sample;
 mod scanner;
+mod schema;
 mod shard;
 mod shards;
+mod slice;
 mod stream;
 mod table;
 mod warnings;
 mod webdataset;
 
+pub use columns::Columns;
 pub use file_set::FileSet;
-pub use format::{Columnar, Format, Part};
-pub use listing::listed::Listed;
+pub use format::{Columnar, Format, Listed, Part, Splits};
+pub use groups::{FileBytes, GroupRead, GroupReader, Groups, RecordBuffer};
+pub use images::Images;
+pub use listing::splits::split_named;
 pub use report::IndexReport;
 pub use sample::{Fields, Sample};
 pub use scanner::Scanner;

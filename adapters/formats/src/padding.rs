@@ -12,8 +12,8 @@ const USUAL_BYTES: u64 = 32 << 10;
 const MAX_BLOCKING_FACTOR: u64 = 8192;
 
 pub(crate) fn is_unusual(summary: &Summary) -> bool {
-    !summary.compressed
-        && !summary.is_table
+    summary.format == Summary::tag("webdataset")
+        && !summary.compressed
         && summary.file_bytes.saturating_sub(summary.data_bytes) > USUAL_BYTES
 }
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use crate::format::Listed;
 use crate::index::summary::Summary;
 use crate::indexing::{FieldSets, Indexed};
-use crate::listing::listed::Listed;
 use crate::warnings::{left_out, odd_shards, zero_tails};
 
 /// The most sets of fields that are reported, beside the usual one.
@@ -92,7 +92,9 @@ pub(crate) fn report(
     type Test = fn(&Summary) -> bool;
     let oddities: [(&str, Test); 3] = [
         ("shards with no sample", |summary| summary.records() == 0),
-        ("compressed shards, which rule out the full shuffle", |summary| summary.compressed),
+        ("compressed shards, which rule out the full shuffle", |summary| {
+            summary.compressed && !summary.is_zstd && summary.format == Summary::tag("webdataset")
+        }),
         (
             "shards whose samples' members are not adjacent, which the Python reader splits",
             Summary::is_scattered,

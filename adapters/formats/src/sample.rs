@@ -56,6 +56,16 @@ impl Block {
         start..start + len
     }
 
+    /// Empties the block, for records to be appended to its bytes.
+    pub(crate) fn emptied(&mut self) -> &mut Self {
+        let Self { bytes, layout: Layout { names, fields, samples } } = self;
+        bytes.clear();
+        names.clear();
+        fields.clear();
+        samples.clear();
+        self
+    }
+
     /// A checksum of the last sample's key, names and data.
     pub(crate) fn checksum_of_last(&mut self) -> u32 {
         let Layout { names, fields, samples } = &mut self.layout;

@@ -7,12 +7,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use feedline_core::{Error, Fingerprint, Result};
-use feedline_storage::Blob;
+use feedline_storage::{Blob, Reader};
 
+use crate::groups::Groups;
 use crate::index::entry::Entry;
-use crate::index::summary::{Signature, Summary};
+use crate::index::summary::{GroupSizes, Signature, Summary};
 use crate::padding;
-use crate::stream::{self, Counted, Input};
+use crate::stream::{self, Compression, Counted, Input};
 use crate::table::Table;
 
 /// A compressed file whose records cannot be read in one pass is inflated whole, up to this size.
@@ -23,6 +24,50 @@ pub(crate) const MAX_INFLATED_BYTES: u64 = 4 << 30;
 pub(crate) enum Records {
     Entries(Box<[Entry]>),
     Table(Table),
+    Groups(Arc<Groups>),
+    Lookup(Lookup),
+    /// The files of a folder.
+    Members(Arc<[Member]>),
+}
+
+type Find = dyn Fn(&[u64], &dyn Fn() -> Result<()>) -> Result<Vec<Range<u64>>> + Send + Sync;
+
+/// The index that a format has of its own.
+pub(crate) struct Lookup {
+    records: u64,
+    fingerprint: u64,
+    find: Box<Find>,
+}
+
+impl Lookup {
+    /// The entries of these records.
+    pub(crate) fn entries(
+        &self,
+        records: &[u64],
+        still_wanted: &dyn Fn() -> Result<()>,
+    ) -> Result<impl Iterator<Item = Entry>> {
+        let sealed = |(range, &number)| {
+            let entry = entry(range, 0);
+            Entry { check: entry.seal(number), ..entry }
+        };
+        Ok((self.find)(records, still_wanted)?.into_iter().zip(records).map(sealed))
+    }
+}
+
+impl fmt::Debug for Lookup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lookup").field("records", &self.records).finish_non_exhaustive()
+    }
+}
+
+/// A file that is one record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Member {
+    /// Its path from the folder.
+    pub(crate) name: Box<str>,
+    pub(crate) size: Option<u64>,
+    /// What the folder's index says.
+    pub(crate) crc: Option<u32>,
 }
 
 /// What a scan found.
@@ -65,7 +110,8 @@ pub struct Scanner<'a> {
     pub(crate) end: Option<u64>,
     /// The bytes that the format has read of its newest stream, if the file is compressed.
     inflated: Arc<AtomicU64>,
-    table: Option<Table>,
+    /// What stands in place of entries.
+    other: Option<Records>,
 }
 
 impl<'a> Scanner<'a> {
@@ -80,7 +126,7 @@ impl<'a> Scanner<'a> {
             last: Vec::new(),
             end: None,
             inflated: Arc::default(),
-            table: None,
+            other: None,
         }
     }
 
@@ -89,12 +135,21 @@ impl<'a> Scanner<'a> {
         self.blob
     }
 
-    /// The file's bytes from its start, inflated if it is gzipped. Ranges are of these bytes.
+    /// The file's bytes from its start, decompressed if they are in gzip or zstd. Ranges are of these bytes.
     pub fn stream(&mut self) -> Result<Box<dyn Input>> {
         (self.listener)(Event::Streaming);
-        let (input, compressed) = stream::open(self.blob, Arc::new(|| Ok(())))?;
+        let (input, compression) = stream::open(self.blob, Arc::new(|| Ok(())))?;
+        let compressed = compression.is_some();
+        self.summary.is_zstd = compression == Some(Compression::Zstd);
         (self.summary.compressed, self.inflated) = (compressed, Arc::default());
         Ok(if compressed { Box::new(Counted(input, Arc::clone(&self.inflated))) } else { input })
+    }
+
+    /// As [`Scanner::stream`], for a file that is known not to be compressed.
+    pub fn stored(&mut self) -> Result<Box<dyn Input>> {
+        (self.listener)(Event::Streaming);
+        (self.summary.compressed, self.summary.is_zstd) = (false, false);
+        Ok(Box::new(Reader::new(Arc::clone(self.blob), Arc::new(|| Ok(())))?))
     }
 
     /// Adds the next record, which is this range of bytes.
@@ -110,7 +165,26 @@ impl<'a> Scanner<'a> {
 
     /// Says that the file's records are the rows of `table`.
     pub fn table(&mut self, table: Table) {
-        self.table = Some(table);
+        self.other = Some(Records::Table(table));
+    }
+
+    /// Says that the file's records are the rows of `groups`.
+    pub fn groups(&mut self, groups: Groups) {
+        self.other = Some(Records::Groups(Arc::new(groups)));
+    }
+
+    /// Says that the file has an index of its own, from which `find` gives the ranges of the
+    /// records with these numbers. Its second argument fails once they are no longer wanted.
+    pub fn lookup(
+        &mut self,
+        records: u64,
+        fingerprint: u64,
+        find: impl Fn(&[u64], &dyn Fn() -> Result<()>) -> Result<Vec<Range<u64>>>
+        + Send
+        + Sync
+        + 'static,
+    ) {
+        self.other = Some(Records::Lookup(Lookup { records, fingerprint, find: Box::new(find) }));
     }
 
     fn last_entry(&mut self, record: usize) -> &mut Entry {
@@ -141,17 +215,14 @@ impl<'a> Scanner<'a> {
         let Self { blob, mut summary, notes, first: mut entries, further, .. } = self;
         summary.file_bytes = blob.size()?;
         summary.probes = Summary::spread_probes(summary.file_bytes);
-        if let Some(table) = self.table {
-            (summary.is_table, summary.compressed) = (true, table.unpack.is_some());
-            summary.data_bytes = table.rows.saturating_mul(table.row_bytes());
-            summary.signature =
-                Signature { records: table.rows, structure: table.fingerprint, probes: 0 };
-            return Ok(Scan { summary, records: Records::Table(table), notes });
+        if let Some(records) = self.other {
+            summarize(&records, blob, &mut summary)?;
+            return Ok(Scan { summary, records, notes });
         }
         let records = entries.len();
         entries.extend(further);
         if u32::try_from(entries.len()).is_err() {
-            return Err(Error::new("a file holds at most 2^32 records").cure("split it"));
+            return Err(too_many_records());
         }
         let last_byte = entries.iter().map(|entry| entry.range().end).max().unwrap_or(0);
         let whole = match summary.compressed {
@@ -192,6 +263,41 @@ impl<'a> Scanner<'a> {
         padding::check(&summary)?;
         Ok(Scan { summary, records: Records::Entries(entries.into()), notes })
     }
+}
+
+fn too_many_records() -> Error {
+    Error::new("a file holds at most 2^32 records").cure("split it")
+}
+
+/// Completes the summary of a file whose records have no entries in memory.
+fn summarize(records: &Records, blob: &Blob, summary: &mut Summary) -> Result<()> {
+    let (records, structure) = match records {
+        Records::Table(table) => {
+            (summary.is_table, summary.compressed) = (true, table.unpack.is_some());
+            summary.data_bytes = table.rows.saturating_mul(table.row_bytes());
+            (table.rows, table.fingerprint)
+        }
+        Records::Groups(groups) => {
+            let Groups { metadata_bytes, reader_bytes, decoded_bytes, .. } = **groups;
+            if groups.rows() >= 1 << 48 {
+                return Err(Error::new("it is damaged: it claims 2^48 rows or more"));
+            }
+            let count = groups.starts.len() as u64 - 1;
+            summary.groups = Some(GroupSizes { count, metadata_bytes, reader_bytes });
+            summary.data_bytes = decoded_bytes;
+            (groups.rows(), groups.fingerprint)
+        }
+        Records::Lookup(lookup) => {
+            u32::try_from(lookup.records).map_err(|_| too_many_records())?;
+            (summary.entries, summary.data_bytes) = (lookup.records, summary.file_bytes);
+            (lookup.records, lookup.fingerprint)
+        }
+        Records::Entries(_) | Records::Members(_) => unreachable!("no scan stands these in"),
+    };
+    // A table is probed only once it has an index.
+    let probes = if summary.is_table { 0 } else { summary.probe(blob)? };
+    summary.signature = Signature { records, structure, probes };
+    Ok(())
 }
 
 fn entry(range: Range<u64>, check: u32) -> Entry {

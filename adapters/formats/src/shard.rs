@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock, Weak};
 
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Fingerprint, Result};
 use feedline_storage::{Blob, StillWanted};
 use parking_lot::Mutex;
 
-use crate::format::{Format, Part};
-use crate::index::summary::{INDEX_SUFFIX, Summary};
-use crate::listing::listed::Listed;
-use crate::scanner::{Event, Notes, Records, Scan, Scanner};
+use crate::format::{Format, Listed, Part};
+use crate::groups::Groups;
+use crate::index::summary::{INDEX_SUFFIX, Signature, Summary};
+use crate::scanner::{Event, Member, Notes, Records, Scan, Scanner};
 use crate::table::Table;
 use crate::{padding, stream};
 
@@ -21,8 +21,6 @@ use crate::{padding, stream};
 const MAX_MAPPED_SAMPLE_BYTES: u64 = 32 << 10;
 /// A shard is mapped once this fraction of it has been read, so that a short look stays small.
 const MAP_AFTER: u64 = 128;
-const REINDEX: &str =
-    "restore the file; if it was changed on purpose, run `feedline index` on it again";
 
 /// How a shard's records came to be known.
 #[derive(Debug)]
@@ -37,7 +35,7 @@ pub(crate) enum Origin {
 /// The index of a shard, which is read as its entries are needed.
 #[derive(Debug)]
 pub(crate) struct Index {
-    pub(crate) blob: Blob,
+    pub(crate) blob: Arc<Blob>,
     pub(crate) summary: Summary,
     /// The index of version 2 that took its place during the run.
     renewed: OnceLock<Box<Self>>,
@@ -46,7 +44,7 @@ pub(crate) struct Index {
 impl Index {
     fn new(shard: &Blob, summary: Summary) -> Box<Self> {
         let location = shard.location().with_ending(INDEX_SUFFIX);
-        let blob = Blob::replaceable(&location, summary.index_bytes());
+        let blob = Arc::new(Blob::replaceable(&location, summary.index_bytes()));
         Box::new(Self { blob, summary, renewed: OnceLock::new() })
     }
 }
@@ -56,6 +54,8 @@ pub(crate) struct Shard {
     /// The path that its samples' keys start with.
     pub(crate) name: String,
     found_at: usize,
+    /// The set's format, or one that is set up for this file.
+    pub(crate) format: Arc<dyn Format>,
     pub(crate) blob: Arc<Blob>,
     pub(crate) summary: Summary,
     /// The records of the chosen split, and those of them that are left out, in ascending order.
@@ -80,6 +80,7 @@ pub(crate) fn scan(
     listener: &mut dyn FnMut(Event<'_>),
 ) -> Result<Scan> {
     let mut scanner = Scanner::new(blob, listener);
+    scanner.summary.format = Summary::tag(format.name());
     format.scan(&mut scanner).and_then(|()| scanner.finish()).map_err(|error| in_file(blob, error))
 }
 
@@ -89,23 +90,24 @@ pub(crate) fn in_file(blob: &Blob, error: Error) -> Error {
     if error.to_string().starts_with(&place) { error } else { error.context(place) }
 }
 
-fn damaged(blob: &Blob) -> Error {
-    let place = blob.location();
-    Error::new(format!("{place} does not match its index: one of them was changed or damaged"))
-        .cure(REINDEX)
-}
-
 /// The summary in the index of `blob`, or why the file must be scanned. A file of the indexed size
 /// that differs from its index is damaged.
-pub(crate) fn stored_summary(blob: &Blob, probe: bool) -> Result<Result<Summary, Origin>> {
+pub(crate) fn stored_summary(
+    format: &dyn Format,
+    blob: &Blob,
+    probe: bool,
+) -> Result<Result<Summary, Origin>> {
     let (size, location) = (blob.size()?, blob.location());
     let rescan = |why: &str| Origin::Rescan(Error::new(format!("{location}{INDEX_SUFFIX}: {why}")));
     Ok(match Summary::read(&location) {
         Err(error) if location.is_absent(&error) => Err(Origin::Scan),
         Err(error) => Err(Origin::Rescan(error)),
         Ok(summary) if summary.file_bytes != size => Err(rescan("the shard has changed since")),
+        Ok(summary) if summary.format != Summary::tag(format.name()) => {
+            Err(rescan("it is for another format"))
+        }
         Ok(summary) if probe && summary.probe(blob)? != summary.signature.probes => {
-            return Err(damaged(blob));
+            return Err(Summary::mismatch(blob));
         }
         Ok(summary) if summary.may_lack_links() => {
             Err(rescan("it is of version 1, and may leave out the shard's links"))
@@ -114,25 +116,46 @@ pub(crate) fn stored_summary(blob: &Blob, probe: bool) -> Result<Result<Summary,
     })
 }
 
+/// Refuses a file that is not whole, by its padding or by its folder's metadata.
+fn check(listed: &Listed, summary: &Summary) -> Result<()> {
+    match listed.records.filter(|&promised| promised != summary.records()) {
+        Some(promised) => {
+            let records = summary.records();
+            Err(Error::new(format!(
+                "it has {records} records, and its data set promises {promised}"
+            ))
+            .cure(stream::UNFINISHED))
+        }
+        None => padding::check(summary),
+    }
+}
+
 impl Shard {
     /// `listener` hears of a scan, which runs if the shard has no index to go by.
     pub(crate) fn open(
-        format: &dyn Format,
+        format: &Arc<dyn Format>,
         listed: &Listed,
         listener: &mut dyn FnMut(Event<'_>),
     ) -> Result<(Self, Origin)> {
-        let size = listed.summary.map(|summary| summary.file_bytes).or(listed.size);
+        let format = listed.own_format(format)?;
+        if let Some((members, mean_bytes)) = &listed.members {
+            return Ok((Self::of_members(format, listed, members, *mean_bytes), Origin::Manifest));
+        }
+        let size = listed.summary.as_ref().map(|summary| summary.file_bytes).or(listed.size);
         let blob = Arc::new(Blob::with_size(listed.location(), size));
-        let known = match listed.summary.filter(|summary| !summary.may_lack_links()) {
-            Some(summary) => Ok((summary, Origin::Manifest)),
+        let fits = |it: &&Summary| !it.may_lack_links() && it.format == Summary::tag(format.name());
+        let known = match listed.summary.as_deref().filter(fits) {
+            Some(&summary) => Ok((summary, Origin::Manifest)),
             // In a store, the probes would be four more requests. Each read is checked in any case.
-            None => stored_summary(&blob, !blob.is_remote())?.map(|it| (it, Origin::Index)),
+            None => {
+                stored_summary(&*format, &blob, !blob.is_remote())?.map(|it| (it, Origin::Index))
+            }
         };
         match known {
             Ok((summary, origin)) => {
-                padding::check(&summary).map_err(|error| in_file(&blob, error))?;
+                check(listed, &summary).map_err(|error| in_file(&blob, error))?;
                 let is_unprobed = matches!(origin, Origin::Manifest) && !blob.is_remote();
-                let shard = Self::new(listed, blob, summary);
+                let shard = Self::new(format, listed, blob, summary);
                 Ok((Self { is_indexed: true, is_unprobed: is_unprobed.into(), ..shard }, origin))
             }
             Err(origin) => Ok((Self::scan(format, listed, blob, listener)?.0, origin)),
@@ -141,22 +164,48 @@ impl Shard {
 
     /// Opens the shard by a scan, whatever index it has.
     pub(crate) fn scan(
-        format: &dyn Format,
+        format: Arc<dyn Format>,
         listed: &Listed,
         blob: Arc<Blob>,
         listener: &mut dyn FnMut(Event<'_>),
     ) -> Result<(Self, Notes)> {
-        let Scan { summary, records, notes } = scan(format, &blob, listener)?;
-        Ok((Self { scanned: Box::new(records).into(), ..Self::new(listed, blob, summary) }, notes))
+        let Scan { summary, records, notes } = scan(&*format, &blob, listener)?;
+        check(listed, &summary).map_err(|error| in_file(&blob, error))?;
+        let shard = Self::new(format, listed, blob, summary);
+        Ok((Self { scanned: Box::new(records).into(), ..shard }, notes))
     }
 
-    fn new(listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
+    /// A folder whose files are its records.
+    fn of_members(
+        format: Arc<dyn Format>,
+        listed: &Listed,
+        members: &Arc<[Member]>,
+        mean_bytes: u64,
+    ) -> Self {
+        let (records, start) = (members.len() as u64, Fingerprint::new());
+        let names = members.iter().fold(start, |hash, it| hash.bytes(it.name.as_bytes()));
+        let contents = members.iter().try_fold(start, |hash, it| Some(hash.word(it.crc?.into())));
+        let probes = start.bytes(listed.name.as_bytes()).word(mean_bytes).finish();
+        let summary = Summary {
+            format: Summary::tag(format.name()),
+            data_bytes: mean_bytes.saturating_mul(records),
+            signature: Signature { records, structure: names.finish(), probes },
+            contents: contents.map(Fingerprint::finish),
+            ..Summary::default()
+        };
+        let shard = Self::new(format, listed, Arc::new(Blob::new(listed.location())), summary);
+        Self { scanned: Box::new(Records::Members(Arc::clone(members))).into(), ..shard }
+    }
+
+    fn new(format: Arc<dyn Format>, listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
         let records = summary.records();
         let is_small = summary.data_bytes <= records.saturating_mul(MAX_MAPPED_SAMPLE_BYTES);
-        let may_map = is_small && !summary.compressed && !summary.is_table && !blob.is_remote();
+        let may_map =
+            is_small && !summary.is_sequential() && !summary.is_table && !blob.is_remote();
         Self {
             name: listed.name.clone(),
             found_at: listed.found_at,
+            format,
             blob,
             summary,
             rows: 0..records,
@@ -182,9 +231,15 @@ impl Shard {
             // A table is probed only once it has an index.
             probes: if self.summary.is_table { 0 } else { signature.probes },
             bytes: data_bytes.saturating_add(linked_bytes),
-            sequential: self.summary.compressed,
+            sequential: self.is_plain_gzip(),
             remote: self.blob.is_remote(),
         }
+    }
+
+    /// Whether it is compressed in a way that version 1 of the order knew, which has no teams.
+    pub(crate) fn is_plain_gzip(&self) -> bool {
+        let Summary { compressed, is_zstd, is_table, format, .. } = self.summary;
+        compressed && !is_zstd && (is_table || format == Summary::tag("webdataset"))
     }
 
     /// The shard as version 1 of the order saw it.
@@ -204,10 +259,29 @@ impl Shard {
         self.excluded.iter().fold(self.rows.start + sample, skip)
     }
 
+    /// Keeps only these of its samples, which must not be none.
+    pub(crate) fn keep_samples(&mut self, samples: Range<u64>) {
+        self.rows = self.record(samples.start)..self.record(samples.end - 1) + 1;
+        self.excluded = self.excluded.iter().copied().filter(|it| self.rows.contains(it)).collect();
+    }
+
+    /// What a scan found, if that is at hand.
+    #[inline]
+    pub(crate) fn records(&self) -> Option<&Records> {
+        self.scanned.get().map(|records| &**records)
+    }
+
     /// The records that have one of `keys`, each with that key's place.
-    pub(crate) fn find(&self, format: &dyn Format, keys: &[&str]) -> Result<Vec<(u64, usize)>> {
+    pub(crate) fn find(&self, keys: &[&str]) -> Result<Vec<(u64, usize)>> {
+        if let Some(Records::Members(members)) = self.records() {
+            let place = |member: &Member| keys.iter().position(|key| **key == *member.name);
+            return Ok((0..)
+                .zip(members.iter())
+                .filter_map(|(at, it)| Some((at, place(it)?)))
+                .collect());
+        }
         let (mut named, mut found) = (0, Vec::new());
-        let scanned = scan(format, &self.blob, &mut |event| {
+        let scanned = scan(&*self.format, &self.blob, &mut |event| {
             if let Event::Key(key) = event {
                 let key = String::from_utf8_lossy(key);
                 found.extend(keys.iter().position(|one| *one == key).map(|place| (named, place)));
@@ -231,16 +305,27 @@ impl Shard {
     }
 
     /// The rows of a shard that is a table.
-    pub(crate) fn table(&self, format: &dyn Format) -> Result<&Table> {
+    pub(crate) fn table(&self) -> Result<&Table> {
         if self.scanned.get().is_none() {
-            let scanned = scan(format, &self.blob, &mut |_| ())?;
+            let scanned = scan(&*self.format, &self.blob, &mut |_| ())?;
             self.check_scan(&scanned)?;
             self.scanned.get_or_init(|| Box::new(scanned.records));
         }
-        match self.scanned.get().map(|records| &**records) {
+        match self.records() {
             Some(Records::Table(table)) => Ok(table),
             _ => Err(in_file(&self.blob, Error::new("it is no table, as the other files are"))),
         }
+    }
+
+    /// The groups of a shard that has them, from its metadata if they are not at hand.
+    pub(crate) fn groups(&self) -> Result<Arc<Groups>> {
+        if let Some(Records::Groups(groups)) = self.records() {
+            return Ok(Arc::clone(groups));
+        }
+        let scanned = scan(&*self.format, &self.blob, &mut |_| ())?;
+        self.check_scan(&scanned)?;
+        let Records::Groups(groups) = scanned.records else { return Err(self.changed()) };
+        Ok(groups)
     }
 
     #[inline]
@@ -294,7 +379,7 @@ impl Shard {
 
     /// The bytes of a compressed shard, from their start.
     pub(crate) fn unpack(&self, still_wanted: &StillWanted) -> Result<Box<dyn Read + Send>> {
-        match self.scanned.get().map(|records| &**records) {
+        match self.records() {
             Some(Records::Table(Table { unpack: Some(unpack), .. })) => {
                 unpack(Arc::clone(still_wanted))
             }
@@ -305,7 +390,7 @@ impl Shard {
     /// The error for bytes that are not what a scan or the index says.
     pub(crate) fn changed(&self) -> Error {
         match self.is_indexed {
-            true => damaged(&self.blob),
+            true => Summary::mismatch(&self.blob),
             false => Error::new(format!("{} was changed during the run", self.blob.location())),
         }
     }

@@ -9,14 +9,13 @@ use feedline_core::{Error, Result};
 use feedline_storage::{Blob, Reader, StillWanted};
 use flate2::bufread::GzDecoder;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BUFFER_BYTES: usize = 32 << 10;
 /// How much is inflated between two looks at whether the loader still wants it.
 const STRIDE: u64 = 4 << 20;
 pub(crate) const UNFINISHED: &str =
     "the file is probably an unfinished download; fetch it again, or leave it out";
 
-/// A file's bytes from its start, inflated if it is compressed.
+/// A file's bytes from its start, decompressed if need be.
 pub trait Input: BufRead + Send {
     /// Passes over up to `bytes` bytes, and says how many there were.
     fn skip(&mut self, bytes: u64) -> io::Result<u64> {
@@ -31,7 +30,7 @@ impl Input for Reader {
     }
 }
 
-impl Input for BufReader<Inflater<Reader>> {}
+impl<R: Read + Send> Input for BufReader<R> {}
 
 /// Counts the bytes that pass, so that a scan knows how many a compressed file has at least.
 pub(crate) struct Counted(pub(crate) Box<dyn Input>, pub(crate) Arc<AtomicU64>);
@@ -55,13 +54,41 @@ impl BufRead for Counted {
 
 impl Input for Counted {}
 
-/// The blob's bytes, and whether they had to be inflated.
-pub(crate) fn open(blob: &Arc<Blob>, still_wanted: StillWanted) -> Result<(Box<dyn Input>, bool)> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+/// The blob's bytes, and how they were compressed.
+pub(crate) fn open(
+    blob: &Arc<Blob>,
+    still_wanted: StillWanted,
+) -> Result<(Box<dyn Input>, Option<Compression>)> {
     let mut reader = Reader::new(Arc::clone(blob), still_wanted)?;
-    Ok(match reader.fill_buf().map_err(read_error)?.starts_with(&GZIP_MAGIC) {
-        true => (Box::new(BufReader::with_capacity(BUFFER_BYTES, Inflater::new(reader))), true),
-        false => (Box::new(reader), false),
+    Ok(match reader.fill_buf().map_err(read_error)? {
+        [0x1f, 0x8b, ..] => (buffered(Inflater::new(reader)), Some(Compression::Gzip)),
+        // A frame of data, or one to skip, as pzstd starts with.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            (zstd_input(reader)?, Some(Compression::Zstd))
+        }
+        _ => (Box::new(reader), None),
     })
+}
+
+fn buffered(reader: impl Read + Send + 'static) -> Box<dyn Input> {
+    Box::new(BufReader::with_capacity(BUFFER_BYTES, reader))
+}
+
+#[cfg(feature = "zstd")]
+fn zstd_input(reader: Reader) -> Result<Box<dyn Input>> {
+    zstd::Decoder::with_buffer(reader).map(buffered).map_err(read_error)
+}
+
+#[cfg(not(feature = "zstd"))]
+fn zstd_input(_: Reader) -> Result<Box<dyn Input>> {
+    Err(Error::new("it is compressed with zstd, which this build cannot read")
+        .cure("turn on feedline's feature `zstd`"))
 }
 
 /// The error of an [`Input`], with its cause in a user's words.
@@ -72,7 +99,7 @@ pub(crate) fn read_error(error: io::Error) -> Error {
         }
         io::ErrorKind::InvalidInput => Error::other(error)
             .cure("the compressed data is damaged, or other data follows it; fetch it again"),
-        _ => error.downcast().unwrap_or_else(Error::other),
+        _ => error.downcast().unwrap_or_else(|error| Error::at("it cannot be decompressed", error)),
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use feedline_core::Result;
 use feedline_storage::warn;
 
-use crate::format::Format;
 use crate::index::manifest::MANIFEST;
 use crate::index::summary::Summary;
 use crate::padding;
@@ -18,12 +17,7 @@ const SLOW_SCAN: Duration = Duration::from_secs(2);
 const MANY_SHARDS: usize = 64;
 
 /// `took` is the time that opening them took.
-pub(crate) fn warn_of(
-    format: &dyn Format,
-    shards: &[Shard],
-    origins: &[Origin],
-    took: Duration,
-) -> Result<()> {
+pub(crate) fn warn_of(shards: &[Shard], origins: &[Origin], took: Duration) -> Result<()> {
     let mut seen = HashSet::new();
     if let Some(again) = shards.iter().find(|shard| !seen.insert(&shard.name)) {
         let again = again.blob.location();
@@ -59,7 +53,9 @@ pub(crate) fn warn_of(
     if let Some(first) = shards.iter().find(|shard| shard.summary.left_out > 0) {
         let example = match first.blob.is_remote() {
             true => "`feedline index` names one".into(),
-            false => scan(format, &first.blob, &mut |_| ())?.notes.left_out.unwrap_or_default(),
+            false => {
+                scan(&*first.format, &first.blob, &mut |_| ())?.notes.left_out.unwrap_or_default()
+            }
         };
         let count = shards.iter().map(|shard| shard.summary.left_out).fold(0, u64::saturating_add);
         warn(left_out(count, &first.name, &example));

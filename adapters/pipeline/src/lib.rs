@@ -41,6 +41,7 @@
 //! The feature `image` adds the module `image`. With `remote`, a name of data may be a URL.
 
 mod config;
+mod decoder;
 mod log;
 mod open;
 mod record;

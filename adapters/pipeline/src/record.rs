@@ -1,6 +1,7 @@
 //! A sample of any format, on its way from a file set to a batch.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use feedline_core::Result;
 use feedline_formats::{FileSet, Sample};
@@ -57,7 +58,7 @@ impl Packable for Record {
 }
 
 /// A file set as a source of records.
-pub(crate) struct Records(pub(crate) FileSet);
+pub(crate) struct Records(pub(crate) Arc<FileSet>);
 
 impl Source for Records {
     type Sample = Record;

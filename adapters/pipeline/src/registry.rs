@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_criteo::ClickLogs;
-use feedline_formats::{Format, Shards, Tar};
+use feedline_formats::{Format, Images, Shards, Tar};
 use feedline_ops::{Call, Op, Ops};
 
 use crate::spec::value::SourceSpec;
@@ -25,6 +25,7 @@ impl Default for Registry {
         Self { formats: Vec::new(), ops: Ops::default() }
             .format(|_| Ok(Tar::default()))
             .format(|source| ClickLogs::new(source.max_ind_range.unwrap_or(0)))
+            .format(|_| Ok(Images::default()))
     }
 }
 

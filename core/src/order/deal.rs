@@ -34,14 +34,17 @@ impl Order {
         let mut streams: Vec<usize> = (0..turns.len()).collect();
         streams.sort_by_key(|&stream| turns[stream]);
         assert!(streams.iter().map(|&stream| turns[stream]).eq(0..lanes), "not the lanes");
-        let layout = Layout::new(lanes).and_then(|layout| layout.with_lanes(lanes));
-        Self { layout: layout.expect("lanes are at most a batch"), streams, ..self }
+        let cut_into = |runs| {
+            let layout = Layout::new(lanes).and_then(|layout| layout.with_lanes(runs));
+            layout.expect("lanes are at most a batch, and teams divide them")
+        };
+        Self { layout: cut_into(lanes), teams: cut_into(self.teams.lanes()), streams, ..self }
     }
 
     /// Whether a lane meets some samples more often than others, however long it runs. If lanes
     /// then go at different speeds, those of the fast lanes come more often.
     pub fn ties_samples_to_lanes(&self) -> bool {
-        let (batch, lanes) = (self.layout.batch() as u64, self.layout.lanes() as u64);
+        let (batch, lanes) = (self.layout.batch() as u64, self.teams.lanes() as u64);
         match self.shuffle {
             _ if lanes == 1 => false,
             Shuffle::Full => false,
@@ -95,7 +98,7 @@ impl Order {
         if !self.rotated {
             return 0;
         }
-        let (lanes, samples) = (self.layout.lanes() as u64, u128::from(self.samples));
+        let (lanes, samples) = (self.teams.lanes() as u64, u128::from(self.samples));
         let stride = ((lanes * GOLDEN_TURN) >> 16..).find(|&stride| gcd(stride, lanes) == 1);
         let shares = (epoch % u128::from(lanes)) as u64 * stride.unwrap_or(1) % lanes;
         let start = match self.cycle_start(epoch) {
@@ -108,12 +111,12 @@ impl Order {
     /// The epoch whose key permutes the blocks or files of `epoch`. Files that are no more than
     /// the lanes are all read at once anyway, so they keep one order for a whole cycle.
     pub(super) fn permuting_epoch(&self, epoch: u128) -> u128 {
-        let few = self.blocks.file_count().is_some_and(|files| files <= self.layout.lanes());
+        let few = self.blocks.file_count().is_some_and(|files| files <= self.teams.lanes());
         if self.rotated && few { self.cycle_start(epoch) } else { epoch }
     }
 
     fn cycle_start(&self, epoch: u128) -> u128 {
-        epoch - epoch % self.layout.lanes() as u128
+        epoch - epoch % self.teams.lanes() as u128
     }
 }
 

@@ -14,6 +14,8 @@ const MAX_SAMPLES: u64 = 1 << 63;
 const BLOCK_BYTES: u128 = 1 << 20;
 /// The block of a set whose size in bytes is not known.
 const BLOCK_SAMPLES: u64 = 1024;
+/// The blocks in the windows of all teams together, where lanes read in teams.
+const TEAM_BLOCKS: u64 = 128;
 
 /// How each epoch is permuted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -70,6 +72,7 @@ pub struct OrderBuilder {
     bytes: Option<u64>,
     block: Option<u64>,
     files: Option<Vec<u64>>,
+    max_readers: usize,
 }
 
 impl OrderBuilder {
@@ -103,6 +106,12 @@ impl OrderBuilder {
         Self { files: Some(samples.into_iter().collect()), ..self }
     }
 
+    /// The most places at which [`OrderBuilder::whole_files`] may be read at once. If there are more
+    /// lanes, adjacent ones form teams, and each team shares its windows.
+    pub fn max_readers(self, max_readers: usize) -> Self {
+        Self { max_readers, ..self }
+    }
+
     /// Checks the settings.
     pub fn build(self) -> Result<Order> {
         let Self { samples, layout, seed, source, shuffle, .. } = self;
@@ -114,6 +123,9 @@ impl OrderBuilder {
         let by_size = self.bytes.map_or(BLOCK_SAMPLES, |bytes| {
             (BLOCK_BYTES * u128::from(samples)).div_ceil(bytes.into()).min(BLOCK_BYTES) as u64
         });
+        let most = if self.files.is_some() { self.max_readers } else { usize::MAX };
+        let teams = (1..=layout.lanes().min(most)).rfind(|&it| layout.lanes().is_multiple_of(it));
+        let teams = layout.with_lanes(teams.unwrap_or(1))?;
         let blocks = match self.files {
             Some(files) => Blocks::files(&files, samples, self.block.unwrap_or(by_size))?,
             None => {
@@ -125,6 +137,7 @@ impl OrderBuilder {
         Ok(Order {
             samples,
             layout,
+            teams,
             seed,
             source,
             shuffle,
@@ -144,6 +157,8 @@ impl OrderBuilder {
 pub struct Order {
     pub(super) samples: u64,
     pub(super) layout: Layout,
+    /// The batch, cut into the runs of rows that share windows. As a rule those are the lanes.
+    pub(super) teams: Layout,
     pub(super) seed: u64,
     pub(super) source: u32,
     pub(super) shuffle: Shuffle,
@@ -166,6 +181,7 @@ impl Order {
             bytes: None,
             block: None,
             files: None,
+            max_readers: usize::MAX,
         }
     }
 
@@ -186,7 +202,13 @@ impl Order {
 
     /// The most samples in a window.
     pub fn window_samples(&self) -> u64 {
-        self.blocks.samples * BLOCKS
+        let shared = (TEAM_BLOCKS / self.teams.lanes() as u64).max(2);
+        self.blocks.samples * if self.team_size() > 1 { shared } else { BLOCKS }
+    }
+
+    /// The number of adjacent lanes that share each window.
+    pub fn team_size(&self) -> usize {
+        self.layout.lanes() / self.teams.lanes()
     }
 
     pub(super) fn key(&self, epoch: u128, purpose: Purpose) -> Fingerprint {

@@ -1,5 +1,6 @@
 //! The `window` shuffle. An epoch's *sequence* is its permuted blocks laid end to end. Each lane
-//! takes a share of the sequence, cut into windows, and each window is permuted.
+//! takes a share of the sequence, cut into windows, and each window is permuted. Where lanes form
+//! teams, a team takes the part of a lane in that.
 
 use core::ops::Range;
 
@@ -66,7 +67,7 @@ impl<'a> WindowedEpoch<'a> {
     }
 
     fn rows(&self, lane: usize) -> Range<usize> {
-        let width = self.order.layout.lane_width();
+        let width = self.order.teams.lane_width();
         lane * width..(lane + 1) * width
     }
 
@@ -95,7 +96,7 @@ impl<'a> WindowedEpoch<'a> {
 
     /// The lane of the position at (`step`, `row`), and its place in the sequence.
     fn place_at(&self, step: u128, row: usize) -> (usize, u64) {
-        let lane = row / self.order.layout.lane_width();
+        let lane = row / self.order.teams.lane_width();
         (lane, self.share(lane).start + self.count(self.rows(lane), (step, row)))
     }
 
@@ -103,7 +104,7 @@ impl<'a> WindowedEpoch<'a> {
         let (step, row) = self.order.layout.split(position);
         let (lane, place) = self.place_at(step, row);
         let (span, permutation) = self.window(lane, place);
-        Window { delivered: place - span.start, span, permutation, epoch: self }
+        Window { delivered: place - span.start, row, span, permutation, epoch: self }
     }
 
     /// Calls `visit` with the runs of adjacent samples that make up `span` of the sequence.
@@ -197,7 +198,7 @@ impl<'a> WindowedEpoch<'a> {
 
     pub(super) fn position_of(&self, index: u64) -> u128 {
         let (layout, place) = (self.order.layout, self.place_of(index));
-        let (mut lane, mut last) = (0, layout.lanes() - 1);
+        let (mut lane, mut last) = (0, self.order.teams.lanes() - 1);
         while lane < last {
             let middle = lane.midpoint(last);
             if place < self.share(middle).end { last = middle } else { lane = middle + 1 }
@@ -221,6 +222,8 @@ pub struct Window<'a> {
     span: Range<u64>,
     permutation: Permutation,
     delivered: u64,
+    /// The row of the cursor.
+    row: usize,
 }
 
 impl Window<'_> {
@@ -234,9 +237,18 @@ impl Window<'_> {
         self.epoch.runs(self.span.clone(), visit);
     }
 
-    /// The deliveries from the cursor to the window's end, as offsets into the runs laid end to end.
+    /// The lane's deliveries from the cursor to the window's end, as offsets into the runs laid end
+    /// to end.
     pub fn picks(&self) -> impl ExactSizeIterator<Item = usize> {
-        let left = self.delivered as usize..(self.span.end - self.span.start) as usize;
-        left.map(|place| self.permutation.get(place as u64) as usize)
+        let Order { layout, teams, .. } = self.epoch.order;
+        let (own, all) = (layout.lane_width(), teams.lane_width());
+        // Counted from the lane's first row in the cursor's step, its places are the first `own` of
+        // every `all`.
+        let before = self.row % own;
+        let end = before + (self.span.end - self.span.start - self.delivered) as usize;
+        (before..end / all * own + own.min(end % all)).map(move |count| {
+            let ahead = if own == all { count } else { count / own * all + count % own } - before;
+            self.permutation.get(self.delivered + ahead as u64) as usize
+        })
     }
 }

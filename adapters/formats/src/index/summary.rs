@@ -16,14 +16,24 @@ pub(crate) const V2_BYTES: usize = 8 * 19;
 const COMPRESSED: u64 = 1;
 const TABLE: u64 = 2;
 const HAS_LINKS: u64 = 4;
+const GROUPS: u64 = 8;
+const ZSTD: u64 = 16;
+/// A file of groups has a checksum for each piece of this size.
+pub(crate) const PIECE_BYTES: u64 = 16 << 10;
 /// The bytes compared at the start of the file and at each probe.
 const PROBE_BYTES: u64 = 2048;
-/// Deflate shrinks data by this factor at most.
+/// Deflate and Zstandard shrink data by these factors at most.
 const MAX_INFLATION: u64 = 1032;
+const MAX_ZSTD_INFLATION: u64 = 1 << 15;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Summary {
+    /// [`Summary::tag`] of the format that it was read in.
+    pub(crate) format: u32,
     pub(crate) compressed: bool,
+    pub(crate) is_zstd: bool,
+    /// If it is stored in groups of rows, which then have no entries.
+    pub(crate) groups: Option<GroupSizes>,
     /// Whether its records are the rows of a table, and so have no entries.
     pub(crate) is_table: bool,
     pub(crate) file_bytes: u64,
@@ -41,6 +51,14 @@ pub(crate) struct Summary {
     pub(crate) linked_bytes: u64,
     /// The file with its links left out, by which checkpoints of version 1 know it.
     pub(crate) without_links: Option<Signature>,
+}
+
+/// What the order needs of a file of groups, if its metadata is not at hand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct GroupSizes {
+    pub(crate) count: u64,
+    pub(crate) metadata_bytes: u64,
+    pub(crate) reader_bytes: u64,
 }
 
 /// What a file adds to the fingerprint of its set. It is the same with an index and without.
@@ -66,6 +84,9 @@ impl Summary {
             (self.compressed, COMPRESSED),
             (self.is_table, TABLE),
             (self.without_links.is_some(), HAS_LINKS),
+            (self.groups.is_some(), GROUPS),
+            (self.is_zstd, ZSTD),
+            (true, u64::from(self.format) << 32),
         ];
         let flags = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
         let mut words = vec![MAGIC, self.version(), flags, self.file_bytes, self.data_bytes];
@@ -74,7 +95,10 @@ impl Summary {
         words.extend([probes, structure]);
         if let Some(contents) = self.contents {
             let Signature { records, structure, probes } = self.without_links.unwrap_or_default();
-            words.extend([contents, self.linked_bytes, records, structure, probes]);
+            words.extend([contents, self.linked_bytes]);
+            words.extend(self.groups.map_or([records, structure, probes], |groups| {
+                [groups.count, groups.metadata_bytes, groups.reader_bytes]
+            }));
         }
         let mut bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         bytes.extend(u64::from(crc32fast::hash(&bytes)).to_le_bytes());
@@ -102,7 +126,12 @@ impl Summary {
         }
         let is_v2 = word(1) == 2;
         let without_links = Signature { records: word(15), structure: word(16), probes: word(17) };
+        let groups =
+            GroupSizes { count: word(15), metadata_bytes: word(16), reader_bytes: word(17) };
         let summary = Self {
+            format: if is_v2 { (word(2) >> 32) as u32 } else { 0 },
+            is_zstd: is_v2 && word(2) & ZSTD != 0,
+            groups: (is_v2 && word(2) & GROUPS != 0).then_some(groups),
             compressed: word(2) & COMPRESSED != 0,
             is_table: is_v2 && word(2) & TABLE != 0,
             file_bytes: word(3),
@@ -115,8 +144,12 @@ impl Summary {
             linked_bytes: if is_v2 { word(14) } else { 0 },
             without_links: (is_v2 && word(2) & HAS_LINKS != 0).then_some(without_links),
         };
-        let inflation = if summary.compressed { MAX_INFLATION } else { 1 };
-        let is_sound = match summary.is_table {
+        let inflation = match (summary.compressed, summary.is_zstd) {
+            (false, _) => 1,
+            (true, false) => MAX_INFLATION,
+            (true, true) => MAX_ZSTD_INFLATION,
+        };
+        let is_sound = match summary.is_table || summary.groups.is_some() {
             true => summary.entries == 0 && summary.records() < 1 << 60,
             false => {
                 (summary.records()..=u32::MAX.into()).contains(&summary.entries)
@@ -142,7 +175,7 @@ impl Summary {
     }
 
     pub(crate) fn entry_bytes(&self) -> usize {
-        match (self.is_table, self.contents) {
+        match (self.is_table || self.groups.is_some(), self.contents) {
             (true, _) => entry::ROW_BYTES,
             (false, Some(_)) => entry::V2_BYTES,
             (false, None) => entry::V1_BYTES,
@@ -157,7 +190,37 @@ impl Summary {
 
     /// The size of the whole index.
     pub(crate) fn index_bytes(&self) -> u64 {
-        self.entry_range(if self.is_table { self.records() } else { self.entries }).start
+        let entries = match self.groups {
+            Some(_) => self.file_bytes.div_ceil(PIECE_BYTES),
+            None if self.is_table => self.records(),
+            None => self.entries,
+        };
+        self.entry_range(entries).start
+    }
+
+    /// Where the checks of these pieces lie in the index of a file of groups.
+    pub(crate) fn piece_checks(pieces: Range<u64>) -> Range<u64> {
+        let place = |piece: u64| V2_BYTES as u64 + piece * entry::ROW_BYTES as u64;
+        place(pieces.start)..place(pieces.end)
+    }
+
+    /// What an index holds of the name of a format. Version 1 had only tar shards.
+    pub(crate) fn tag(format: &str) -> u32 {
+        if format == "webdataset" { 0 } else { crc32fast::hash(format.as_bytes()) }
+    }
+
+    /// The error for a file whose bytes are not what its index says.
+    pub(crate) fn mismatch(file: &Blob) -> Error {
+        let place = file.location();
+        Error::new(format!("{place} does not match its index: one of them was changed or damaged"))
+            .cure(
+                "restore the file; if it was changed on purpose, run `feedline index` on it again",
+            )
+    }
+
+    /// Whether a record can only be had by decoding those before it.
+    pub(crate) fn is_sequential(&self) -> bool {
+        self.compressed || self.groups.is_some()
     }
 
     /// What a record's checksum is XORed with in the index, which so fits no other record, and no

@@ -7,7 +7,8 @@ use feedline_storage::Location;
 use feedline_storage::file::expand_braces;
 use serde::Deserialize;
 
-use super::listed::Listed;
+use super::splits::{ALL, choose};
+use crate::format::Listed;
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -30,12 +31,12 @@ pub(crate) fn split_file(folder: &Location) -> Result<Option<(Location, Vec<u8>)
     Ok(None)
 }
 
-/// The shards of `split`, by the folder's [`split_file`].
+/// The shards of `split`, by the folder's [`split_file`], and the names of all splits.
 pub(crate) fn list(
     folder: &Location,
     (file, bytes): (Location, Vec<u8>),
     split: &str,
-) -> Result<Vec<Listed>> {
+) -> Result<(Vec<Listed>, Vec<String>)> {
     let text = String::from_utf8(bytes).map_err(|error| Error::at(&file, error))?;
     let splits: Splits =
         serde_yaml_ng::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
@@ -49,7 +50,11 @@ pub(crate) fn list(
             .map(|names| names.concat())
             .map_err(|error| error.context(&file))
     };
-    let names = splits.split_parts.get(split).map(expand).transpose()?.unwrap_or_default();
+    let known: Vec<String> = splits.split_parts.keys().cloned().collect();
+    let name = choose(&known, Some(split)).ok();
+    let parts =
+        splits.split_parts.iter().filter(|it| name.map_or(split == ALL, |name| name == it.0));
+    let names = parts.map(|(_, part)| expand(part)).collect::<Result<Vec<_>>>()?.concat();
     let excluded: HashSet<String> = expand(&splits.exclude)?.into_iter().collect();
 
     // Both a shard's name and a key may hold slashes, so each slash is tried as the one between them.
@@ -66,9 +71,8 @@ pub(crate) fn list(
     let listed: Vec<Listed> =
         names.into_iter().filter(|name| !excluded.contains(name)).map(listed).collect();
     if listed.is_empty() {
-        let known: Vec<&str> = splits.split_parts.keys().map(String::as_str).collect();
         return Err(Error::new(format!("{file}: the split {split} has no shard"))
             .cure(format!("the file lists: {}", known.join(", "))));
     }
-    Ok(listed)
+    Ok((listed, known))
 }

@@ -7,8 +7,8 @@ use feedline_core::{Error, Result};
 use feedline_storage::{Location, Url, warn};
 use walkdir::{DirEntry, WalkDir};
 
-use super::listed::Listed;
 use super::names::{Endings, FileKind};
+use crate::format::Listed;
 use crate::index::manifest::{MANIFEST, Manifest};
 
 /// The files in a folder and its subfolders, in name order; or those that a manifest names.
@@ -58,7 +58,7 @@ fn in_manifest(file: &Location) -> Result<Vec<Listed>> {
     }
     let listed = |(name, summary): (String, _)| {
         let location = folder.join(&name);
-        Listed { name, summary: Some(summary), ..Listed::at(location) }
+        Listed { name, summary: Some(Box::new(summary)), ..Listed::at(location) }
     };
     Ok(manifest.shards.into_iter().map(listed).collect())
 }

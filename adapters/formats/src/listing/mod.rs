@@ -1,11 +1,12 @@
 //! From what the user named to a list of shards.
 
+mod detect;
 pub(crate) mod energon;
 mod folder;
-pub(crate) mod listed;
 mod named;
 pub(crate) mod names;
 pub(crate) mod repeats;
+pub(crate) mod splits;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -14,13 +15,14 @@ use std::sync::Arc;
 use feedline_core::{Error, Result};
 use feedline_storage::{Expanded, Location, warn};
 
+use self::detect::detect;
 use self::folder::{files_in, shards_among};
-use self::listed::Listed;
 use self::named::Named;
-use self::names::{BESIDE, Endings, FileKind, ends_with};
-use crate::format::Format;
+use self::names::{BESIDE, Endings, ends_with};
+use self::splits::{ALL, TRAIN};
+use crate::format::{Format, Listed, Splits};
 use crate::index::manifest::{MANIFEST, Manifest};
-use crate::index::summary::INDEX_SUFFIX;
+use crate::index::summary::{INDEX_SUFFIX, Summary};
 
 /// The folders that are searched for remote shards' manifest: their own, and those above it.
 pub(crate) const MANIFEST_FOLDERS: usize = 3;
@@ -35,45 +37,58 @@ pub(crate) struct Listing {
     pub(crate) listed: Vec<Location>,
     /// The folder markers that globs matched, each with the number of shards before it.
     markers: Vec<(usize, Location)>,
-    /// Whether an Energon split lists the shards, which are then taken as they are.
+    /// Whether metadata lists the shards, which are then taken as they are.
     pub(crate) is_split: bool,
+    /// The names of all splits, and that of the shards' own, unless splits lie within files.
+    pub(crate) splits: Vec<String>,
+    pub(crate) split: Option<String>,
+    /// The shards that version 1 of the order read, if it took several splits for one.
+    pub(crate) read_together: Option<Vec<Listed>>,
     /// Whether the format has kept every file that was found.
     is_complete: bool,
 }
 
-/// The one of `formats` that these files have. The first format wins over any other, since tar
-/// shards often have other files beside them.
-fn detect<'a, 'b>(
-    formats: &'a [Arc<dyn Format>],
-    files: impl Iterator<Item = &'b Location> + Clone,
-) -> Result<Option<&'a Arc<dyn Format>>> {
-    let occurs = |format: &&Arc<dyn Format>| {
-        files
-            .clone()
-            .any(|file| Endings(format.endings()).kind(&file.file_name()) == FileKind::Shard)
-    };
-    if let Some(first) = formats.first().filter(occurs) {
-        return Ok(Some(first));
-    }
-    match formats.iter().skip(1).filter(occurs).collect::<Vec<_>>()[..] {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        ref several => {
-            let names: Vec<&str> = several.iter().map(|format| format.name()).collect();
-            Err(Error::new(format!("the files are of several formats: {}", names.join(", ")))
-                .cure("name only those of one, or give `format`"))
+/// Which split to list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Wanted<'a> {
+    Named(&'a str),
+    /// `train`, with a warning if there are others.
+    Default,
+    /// Every file, to be indexed.
+    Everything,
+}
+
+impl<'a> Wanted<'a> {
+    fn name(self) -> Option<&'a str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Default => Some(TRAIN),
+            Self::Everything => None,
         }
     }
 }
 
 impl Listing {
-    /// The shards that `names` stand for, in one of `formats`. A folder with splits gives `split`,
-    /// or else `default_split`, or else all.
+    fn of(format: &Arc<dyn Format>, shards: Vec<Listed>, folder: Option<Location>) -> Self {
+        Self {
+            format: Arc::clone(format),
+            shards,
+            folder,
+            listed: Vec::new(),
+            markers: Vec::new(),
+            is_split: false,
+            splits: Vec::new(),
+            split: None,
+            read_together: None,
+            is_complete: false,
+        }
+    }
+
+    /// The shards of one split that `names` stand for, in one of `formats`.
     pub(crate) fn new(
         names: &[PathBuf],
         formats: &[Arc<dyn Format>],
-        split: Option<&str>,
-        default_split: Option<&str>,
+        wanted: Wanted<'_>,
     ) -> Result<Self> {
         let mut expanded = Vec::new();
         for name in names {
@@ -86,71 +101,94 @@ impl Listing {
         let all_endings: Vec<&str> = formats.iter().flat_map(|it| it.endings()).copied().collect();
         let (all_endings, usual) = (Endings(&all_endings), &formats[0]);
         let is_alone = locations.clone().nth(1).is_none();
-        let mut folders = locations.clone().filter(|it| all_endings.is_folder(it));
-        while let Some(wanted) = split.or(default_split)
-            && let Some(folder) = folders.next()
-        {
-            let Some(file) = energon::split_file(folder)? else { continue };
-            if !is_alone {
-                return Err(Error::new(format!(
-                    "{folder} has splits, which would be read together"
-                ))
-                .cure("name it alone, or make it a source of its own in a pipeline file"));
+        for folder in locations.clone().filter(|it| all_endings.is_folder(it)) {
+            if let Some(listing) = Self::of_energon(folder, formats, wanted, is_alone)? {
+                return Ok(listing);
             }
-            if split.is_none() {
-                warn(format_args!("{folder} has splits and none is named, so {wanted} is used"));
-            }
-            let shards = energon::list(folder, file, wanted)?;
-            let format =
-                Arc::clone(detect(formats, shards.iter().map(Listed::location))?.unwrap_or(usual));
-            let (folder, listed, markers) = (Some(folder.clone()), Vec::new(), Vec::new());
-            return Ok(Self {
-                format,
-                shards,
-                folder,
-                listed,
-                markers,
-                is_split: true,
-                is_complete: false,
-            });
         }
 
         // If no name shows the format, the first folder's files do. It is listed only once.
-        let (mut format, mut first_folder) = (detect(formats, locations.clone())?, None);
+        let is_file =
+            |it: &&Location| !matches!(it, Location::Path(path) if is_alone && path.is_dir());
+        let mut format = detect(formats, locations.clone().filter(is_file))?;
         let has_files =
             |it: &&Location| all_endings.is_folder(it) || is_alone && it.file_name() == MANIFEST;
+        let mut first_folder = None;
         if format.is_none()
             && let Some(folder) = locations.clone().find(has_files)
         {
-            let files = files_in(folder)?;
-            format = detect(formats, files.iter().map(Listed::location))
-                .map_err(|it| it.context(folder))?;
+            let files = files_in(folder);
+            let found = files.iter().flatten().map(Listed::location);
+            format = detect(formats, found).map_err(|it| it.context(folder))?;
+            // A web server lists no files, but may have a format's own list of them.
+            let may_have_list = is_alone && format.is_none() && folder.file_name() != MANIFEST;
+            let is_on_web = matches!(folder, Location::Url(url) if !url.can_list());
+            for format in formats.iter().filter(|_| may_have_list && (files.is_ok() || is_on_web)) {
+                if let Some(splits) = format.splits(folder, &[])? {
+                    let listing = Self::of(format, Vec::new(), Some(folder.clone()));
+                    return listing.with_own_splits(splits, wanted);
+                }
+            }
+            let files = files?;
+            if format.is_none() && formats.len() > 1 {
+                shards_among(files.clone(), folder, Endings(usual.endings())).map_err(|error| {
+                    let names: Vec<&str> = formats.iter().map(|it| it.name()).collect();
+                    match error.to_string().contains("holds no") {
+                        true => error.cure(format!(
+                            "nor does it hold data in another format; `format` names one of: {}",
+                            names.join(", ")
+                        )),
+                        false => error,
+                    }
+                })?;
+            }
             first_folder = Some((folder.clone(), files));
         }
         let format = format.unwrap_or(usual);
         let named = Named::new(expanded, Endings(format.endings()))?;
-        if let Some((split, first)) = split.zip(named.locations.first()) {
-            format.split("", 0, split).map_err(|error| error.context(first))?;
+        Self::of_named(format, named, first_folder, wanted)
+    }
+
+    /// The shards that `folder` lists, if Energon has prepared it.
+    fn of_energon(
+        folder: &Location,
+        formats: &[Arc<dyn Format>],
+        wanted: Wanted<'_>,
+        is_alone: bool,
+    ) -> Result<Option<Self>> {
+        let Some(split) = wanted.name() else { return Ok(None) };
+        let Some(file) = energon::split_file(folder)? else { return Ok(None) };
+        if !is_alone {
+            return Err(Error::new(format!("{folder} has splits, which would be read together"))
+                .cure("name it alone, or make it a source of its own in a pipeline file"));
         }
-        Self::of_named(format, named, first_folder, split.or(default_split))
+        if wanted == Wanted::Default {
+            warn(format_args!("{folder} has splits and none is named, so {split} is used"));
+        }
+        let (shards, splits) = energon::list(folder, file, split)?;
+        let format = detect(formats, shards.iter().map(Listed::location))?.unwrap_or(&formats[0]);
+        let listing = Self::of(format, shards, Some(folder.clone()));
+        Ok(Some(Self { is_split: true, splits, split: Some(split.into()), ..listing }))
     }
 
     fn of_named(
         format: &Arc<dyn Format>,
         Named { locations: named, arguments, markers }: Named,
         mut first_folder: Option<(Location, Vec<Listed>)>,
-        split: Option<&str>,
+        wanted: Wanted<'_>,
     ) -> Result<Self> {
         let endings = Endings(format.endings());
         let (mut shards, mut starts, mut folder) = (Vec::new(), vec![0], None);
-        for (location, &argument) in named.iter().zip(&arguments) {
-            // Beside an index or a folder of its own folder, a manifest is only a match of `set/*`.
-            let shows_glob = |other: &Location| {
-                other.parent() == location.parent()
+        // Beside an index or a folder of its own folder, a manifest is only a match of `set/*`.
+        let is_meant = |manifest: &Location| {
+            !named.iter().any(|other| {
+                other.parent() == manifest.parent()
                     && (other.file_name().ends_with(INDEX_SUFFIX) || endings.is_folder(other))
-            };
+            })
+        };
+        for (location, &argument) in named.iter().zip(&arguments) {
             let (start, name) = (shards.len(), location.file_name());
-            if endings.is_folder(location) || name == MANIFEST && !named.iter().any(shows_glob) {
+            if endings.is_folder(location) || name == MANIFEST && is_meant(location) {
                 let known = first_folder.take_if(|(folder, _)| folder == location);
                 let files = known.map_or_else(|| files_in(location), |(_, files)| Ok(files))?;
                 shards.extend(shards_among(files, location, endings)?);
@@ -165,7 +203,7 @@ impl Listing {
         }
         let is_whole = folder.is_some() && named.len() == 1;
         let found = shards.len();
-        format.select(&mut shards, split.filter(|_| is_whole))?;
+        format.select(&mut shards, wanted.name().filter(|&split| is_whole && split != ALL))?;
         if shards.is_empty() {
             let first = named.first().map(Location::to_string).unwrap_or_default();
             return Err(Error::new(format!("there is no shard in [{first}]")));
@@ -173,19 +211,106 @@ impl Listing {
         if !is_whole {
             folder = Location::common_folder(shards.iter().map(Listed::location))?;
         }
-        for shard in shards.iter_mut().filter(|shard| !is_whole || shard.name.is_empty()) {
+        let own = match &folder {
+            Some(folder) if is_whole || format.files_are_records() => {
+                format.splits(folder, &shards)?
+            }
+            _ => None,
+        };
+        for shard in
+            shards.iter_mut().filter(|it| own.is_none() && (!is_whole || it.name.is_empty()))
+        {
             shard.name = shard.location.name_in(folder.as_ref())?;
         }
         let on_web = |it: &Location| matches!(it, Location::Url(url) if !url.can_list());
-        Ok(Self {
-            format: Arc::clone(format),
+        let listing = Self {
             is_complete: shards.len() == found,
-            shards,
-            folder,
             listed: named.into_iter().filter(|it| !on_web(it) && endings.is_folder(it)).collect(),
             markers: markers.into_iter().map(|(at, folder)| (starts[at], folder)).collect(),
-            is_split: false,
-        })
+            ..Self::of(format, shards, folder)
+        };
+        match own {
+            Some(splits) => listing.with_own_splits(splits, wanted),
+            None => listing.with_named_splits(wanted, is_whole),
+        }
+    }
+
+    /// Takes its shards from the splits that the format's metadata lists.
+    fn with_own_splits(mut self, splits: Splits, wanted: Wanted<'_>) -> Result<Self> {
+        (self.is_split, self.is_complete) = (true, false);
+        self.choose(splits, wanted, |splits| splits.into_values().flatten().collect())?;
+        for shard in self.shards.iter_mut().filter(|shard| shard.name.is_empty()) {
+            shard.name = shard.location.name_in(self.folder.as_ref())?;
+        }
+        Ok(self)
+    }
+
+    /// Keeps the shards whose names show that they are of the wanted split.
+    fn with_named_splits(mut self, wanted: Wanted<'_>, is_whole: bool) -> Result<Self> {
+        if self.format.split("", 0, TRAIN).is_some() {
+            return Ok(self);
+        }
+        let (all, is_tar) = (std::mem::take(&mut self.shards), self.format.name() == "webdataset");
+        let mut splits = splits::group(&all);
+        // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
+        if is_tar && wanted == Wanted::Default && splits.len() > 1 {
+            let names = splits::of_each(&all);
+            match is_whole && splits.contains_key(TRAIN) && names.iter().all(Option::is_some) {
+                true => self.read_together = Some(all.clone()),
+                false => splits = Splits::from([(TRAIN.into(), all.clone())]),
+            }
+        }
+        // One file is whatever split its user takes it for.
+        if let (1, Wanted::Named(TRAIN), false) = (splits.len(), wanted, is_whole) {
+            splits = Splits::from([(TRAIN.into(), all.clone())]);
+        }
+        let found = all.len();
+        self.choose(splits, wanted, |_| all)?;
+        self.is_complete &= self.shards.len() == found;
+        if is_whole && !is_tar {
+            splits::check_series(&self.shards)?;
+        }
+        Ok(self)
+    }
+
+    /// Takes the wanted one of `splits`, or what `all` makes of them.
+    fn choose(
+        &mut self,
+        mut splits: Splits,
+        wanted: Wanted<'_>,
+        all: impl FnOnce(Splits) -> Vec<Listed>,
+    ) -> Result<()> {
+        self.splits = splits.keys().cloned().collect();
+        let first = splits.values().flatten().next().map(|file| &file.location);
+        let place =
+            match self.folder.as_ref().filter(|_| splits.values().flatten().nth(1).is_some()) {
+                Some(folder) => folder.to_string(),
+                None => first.or(self.folder.as_ref()).map(Location::to_string).unwrap_or_default(),
+            };
+        let named = match wanted {
+            Wanted::Named(name) if name != ALL || splits.contains_key(ALL) => Some(name),
+            Wanted::Default => None,
+            _ => {
+                (self.split, self.shards) = (Some(ALL.into()), all(splits));
+                return Ok(());
+            }
+        };
+        let name = splits::choose(&self.splits, named).map_err(|error| error.context(&place))?;
+        if self.splits.len() > 1 {
+            // The other splits' shards stay in the manifest.
+            self.listed.clear();
+            if named.is_none() {
+                let all = self.splits.join(", ");
+                warn(format_args!(
+                    "{place} has the splits {all} and none is named, so {name} is used"
+                ));
+            }
+        }
+        (self.split, self.shards) = (Some(name.into()), splits.remove(name).unwrap_or_default());
+        match self.shards.is_empty() {
+            true => Err(Error::new(format!("{place}: the split {name} has no file"))),
+            false => Ok(()),
+        }
     }
 
     /// The numbers of the shards that version 1 of the order read: it took a folder's marker for
@@ -214,7 +339,7 @@ impl Listing {
     pub(crate) fn consult_manifest(&mut self) -> Result<()> {
         let remote = self.folder.clone().filter(Location::is_remote);
         for folder in std::iter::successors(remote, Location::parent).take(MANIFEST_FOLDERS) {
-            if self.shards.iter().all(|shard| shard.summary.is_some()) {
+            if self.shards.iter().all(|shard| shard.summary.is_some() || shard.members.is_some()) {
                 break;
             }
             let Some(manifest) = Manifest::find(&folder)? else { continue };
@@ -224,8 +349,8 @@ impl Listing {
             }
             for shard in self.shards.iter_mut().filter(|shard| shard.summary.is_none()) {
                 let summary = manifest.shards.get(&shard.location.name_in(Some(&folder))?).copied();
-                shard.summary =
-                    summary.filter(|it| shard.size.is_none_or(|size| size == it.file_bytes));
+                let fits = |it: &Summary| shard.size.is_none_or(|size| size == it.file_bytes);
+                shard.summary = summary.filter(fits).map(Box::new);
             }
         }
         Ok(())
@@ -267,15 +392,9 @@ mod tests {
     fn version_1_read_the_shards_of_a_marked_folder_twice() {
         let at = |name: &str| Location::new(format!("s3://bucket/{name}")).unwrap();
         let shards = ["a/0.tar", "a/1.tar", "b/0.tar", "c/0.tar"].map(|name| Listed::at(at(name)));
-        let listing = Listing {
-            format: Arc::new(crate::Tar::default()),
-            shards: shards.into(),
-            folder: None,
-            listed: Vec::new(),
-            markers: vec![(0, at("a/")), (3, at("c/"))],
-            is_split: false,
-            is_complete: true,
-        };
+        let format: Arc<dyn Format> = Arc::new(crate::Tar::default());
+        let markers = vec![(0, at("a/")), (3, at("c/"))];
+        let listing = Listing { markers, ..Listing::of(&format, shards.into(), None) };
         assert_eq!(listing.with_marked_folders(), [0, 1, 0, 1, 2, 3, 3]);
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 
 use feedline_core::{Error, Result};
 use feedline_storage::Location;
@@ -13,7 +14,7 @@ use crate::index::summary::INDEX_SUFFIX;
 /// What `set/*` also matches beside the shards.
 pub(crate) const BESIDE: [&str; 3] = [INDEX_SUFFIX, ".tar.idx", MANIFEST];
 /// The endings that stand for `.tar` and a compression other than gzip.
-const SHORT_ENDINGS: &str = "txz tbz tbz2 tb2 tz2 tzst tlz tlz4 tzo taz";
+const SHORT_ENDINGS: &str = "txz tbz tbz2 tb2 tz2 tlz tlz4 tzo taz";
 const COMPRESSIONS: &str = "zst zstd xz bz bz2 bz3 lz lz4 lzma lzo br sz snappy z zip 7z";
 /// What downloaders add to the name of a file that is not finished, or of their notes about it.
 const UNFINISHED: &str = "part partial crdownload incomplete download downloading opdownload \
@@ -47,8 +48,24 @@ fn is_in(list: &str, word: &str) -> bool {
 }
 
 pub(crate) fn ends_with(name: &str, endings: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    endings.iter().any(|ending| name.ends_with(ending))
+    has_ending(&name.to_ascii_lowercase(), endings)
+}
+
+/// Whether a name in lower case has one of `endings`, before or after a `-00000-of-00004`.
+pub(crate) fn has_ending(name: &str, endings: &[&str]) -> bool {
+    let has = |name: &str| endings.iter().any(|ending| name.ends_with(ending));
+    has(name)
+        || shard_numbers(name)
+            .is_some_and(|(place, _)| has(&[&name[..place.start], &name[place.end..]].concat()))
+}
+
+/// Where `name` has a `-00000-of-00004`, and the last of those numbers.
+pub(crate) fn shard_numbers(name: &str) -> Option<(Range<usize>, u64)> {
+    let is_digit = |it: char| it.is_ascii_digit();
+    let (before, after) = name.rsplit_once("-of-")?;
+    let start = before.strip_suffix(is_digit)?.trim_end_matches(is_digit).strip_suffix('-')?.len();
+    let rest = after.trim_start_matches(is_digit);
+    Some((start..name.len() - rest.len(), after[..after.len() - rest.len()].parse().ok()?))
 }
 
 /// The endings of the files of one format, or of several.
@@ -101,7 +118,9 @@ impl Endings<'_> {
         };
         let finished = name[..end].trim_start_matches('.').to_owned();
         let has = |list| lower[end..].split(['.', '_']).any(|suffix| is_in(list, suffix));
-        if has(SIDE_ENDINGS) {
+        // Such as `info.json`, where shards end in `.json.gz`.
+        let is_bare = end == lower.len() && lower.rsplit('.').next().is_some_and(|it| self.has(it));
+        if is_bare && !self.has("tar") || has(SIDE_ENDINGS) {
             FileKind::Side
         } else if has(UNFINISHED) {
             FileKind::Unfinished(Some(finished))
@@ -126,6 +145,7 @@ impl Endings<'_> {
         let is_file = |name: &str| {
             ends_with(name, self.0)
                 || ends_with(name, &BESIDE)
+                || name.rsplit_once('.').is_some_and(|(_, ending)| self.has(ending))
                 || matches!(self.kind(name), FileKind::Compressed | FileKind::Unfinished(Some(_)))
         };
         match location {

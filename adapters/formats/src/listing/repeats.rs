@@ -11,8 +11,8 @@ use feedline_loader::parallel_map;
 use feedline_storage::{Blob, Location};
 
 use super::Listing;
-use super::listed::Listed;
 use super::names::Endings;
+use crate::format::Listed;
 use crate::index::summary::Summary;
 use crate::stream;
 

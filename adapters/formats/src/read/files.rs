@@ -8,16 +8,22 @@ use feedline_core::Result;
 use feedline_loader::{Recycler, Request};
 use feedline_storage::{Blob, PageCache, StillWanted, copy_ranges};
 
+use super::pages::{PAGE_BYTES, Page, PageStream, SharedPages};
+use crate::access;
 use crate::format::Format;
+use crate::groups::RecordBuffer;
 use crate::index::entry::Entry;
 use crate::sample::Block;
 use crate::scanner::MAX_INFLATED_BYTES;
+use crate::schema::Schema;
 use crate::shard::{Index, Shard, in_file};
 use crate::stream::{Stream, read_whole};
 
 /// Spare buffers never outnumber those that were once in use together, so this is only a backstop.
 const SPARE_BLOCKS: usize = 1 << 12;
 const PAGE_CACHE_BYTES: u64 = 48 << 20;
+/// A set that is held is far smaller, unless its metadata misleads.
+const MAX_HELD_BYTES: u64 = 1 << 30;
 const INDEX_PAGE_BYTES: u64 = 24 << 10;
 /// Fewer pages are quicker to look up, but more of them lie partly outside a window.
 const ROW_PAGE_BYTES: u64 = 96 << 10;
@@ -29,6 +35,10 @@ pub(crate) struct Files {
     pub(crate) shards: Vec<Shard>,
     pub(crate) bytes: u64,
     pub(crate) remote: bool,
+    pub(crate) schema: Schema,
+    /// Whether all that is decoded stays in `pages`.
+    pub(crate) is_held: bool,
+    pub(super) pages: SharedPages,
     pub(crate) blocks: Recycler<Block>,
     /// Of remote indexes.
     index_pages: LazyLock<PageCache>,
@@ -46,9 +56,12 @@ enum Cursor {
 }
 
 impl Files {
-    pub(crate) fn new(format: Arc<dyn Format>, shards: Vec<Shard>) -> Self {
+    pub(crate) fn new(format: Arc<dyn Format>, shards: Vec<Shard>, schema: Schema) -> Self {
         Self {
             format,
+            schema,
+            is_held: access::is_held(&shards),
+            pages: SharedPages::default(),
             bytes: shards.iter().map(|it| it.summary.data_bytes).fold(0, u64::saturating_add),
             remote: shards.iter().any(|shard| shard.blob.is_remote()),
             shards,
@@ -56,6 +69,16 @@ impl Files {
             index_pages: LazyLock::new(|| PageCache::new(PAGE_CACHE_BYTES, INDEX_PAGE_BYTES)),
             row_pages: LazyLock::new(|| PageCache::new(PAGE_CACHE_BYTES, ROW_PAGE_BYTES)),
         }
+    }
+
+    /// The same files, for one pass in storage order, which needs nothing to be kept.
+    pub(crate) fn read_once(self) -> Self {
+        Self { is_held: false, ..self }
+    }
+
+    /// How much of what `request` decodes is to be kept for others.
+    pub(super) fn shared_bytes(&self, request: &Request<'_>) -> u64 {
+        if self.is_held { MAX_HELD_BYTES } else { request.shared_bytes() }
     }
 
     /// The entries with these numbers, from their shards' indexes.
@@ -67,13 +90,13 @@ impl Files {
         let mut ranges: Vec<(&Blob, Range<u64>)> =
             Vec::with_capacity(wanted.size_hint().1.unwrap_or(0));
         ranges.extend(
-            wanted.clone().map(|(_, it, number)| (&it.blob, it.summary.entry_range(number))),
+            wanted.clone().map(|(_, it, number)| (&*it.blob, it.summary.entry_range(number))),
         );
         let count = ranges.len();
         // A shard and its index may both have been replaced since their manifest was written.
         let firsts = wanted.filter(|(_, _, number)| *number == 0);
         ranges.extend(
-            firsts.clone().map(|(_, it, _)| (&it.blob, 0..it.summary.stored_bytes() as u64)),
+            firsts.clone().map(|(_, it, _)| (&*it.blob, 0..it.summary.stored_bytes() as u64)),
         );
 
         let mut bytes = vec![0; ranges.iter().map(|(_, range)| length(range)).sum()];
@@ -107,7 +130,12 @@ impl Files {
         out: &mut [u8],
         still_wanted: &StillWanted,
     ) -> Result<()> {
-        let (shard, cursor) = (&self.shards[number], request.cursor::<Cursor>());
+        let (shard, capacity) = (&self.shards[number], self.shared_bytes(request));
+        if capacity > 0 && !shard.summary.is_table && !shard.summary.needs_seeking() {
+            let copied = self.copy_shared((number, offset), out, capacity, still_wanted);
+            return copied.map_err(|error| in_file(&shard.blob, error));
+        }
+        let cursor = request.cursor::<Cursor>();
         let mut copy = || loop {
             match cursor {
                 Cursor::Inflated(open, whole) if *open == number => {
@@ -131,6 +159,42 @@ impl Files {
             }
         };
         copy().map_err(|error| in_file(&shard.blob, error))
+    }
+
+    /// Fills `out` from `offset` of compressed shard `number`, through the shared pages.
+    fn copy_shared(
+        &self,
+        (number, mut offset): (usize, u64),
+        mut out: &mut [u8],
+        capacity: u64,
+        still_wanted: &StillWanted,
+    ) -> Result<()> {
+        let (shard, end) = (&self.shards[number], self.shards[number].summary.data_bytes);
+        let open = || {
+            PageStream::open(number, 0..end, still_wanted, |still_wanted| {
+                let mut stream = Stream::new(shard.unpack(&still_wanted)?);
+                Ok(Box::new(move |start| {
+                    let places = start..end.min(start + PAGE_BYTES);
+                    let mut bytes = vec![0; length(&places)];
+                    stream.copy(start, &mut bytes, &still_wanted)?;
+                    if places.end == end {
+                        stream.finish(&still_wanted)?;
+                    }
+                    Ok(Page { places, records: RecordBuffer { bytes, ends: Vec::new() } })
+                }))
+            })
+        };
+        while !out.is_empty() {
+            let page = match self.pages.get(number, offset) {
+                Some(page) => page,
+                None => self.pages.decode((number, 0, offset), capacity, still_wanted, open)?,
+            };
+            let held = &page.records.bytes[(offset - page.places.start) as usize..];
+            let part = out.split_off_mut(..held.len().min(out.len())).unwrap_or_default();
+            part.copy_from_slice(&held[..part.len()]);
+            offset += part.len() as u64;
+        }
+        Ok(())
     }
 }
 

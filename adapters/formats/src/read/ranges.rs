@@ -49,21 +49,15 @@ pub(crate) fn read(
         for Piece { number, entry, .. } in pieces {
             let bytes = &block.bytes[at..][..entry.len as usize];
             let headers = || Some(entry.check ^ entry.seal(*number));
-            if contents.is_none() && files.format.headers_crc(bytes) != headers() {
+            if contents.is_none() && shard.format.headers_crc(bytes) != headers() {
                 return Err(shard.changed());
             }
             at += bytes.len();
         }
         let Block { bytes, layout } = &mut *block;
         let named = layout.push((shard_number, &shard.name), number, start..at, |fields| {
-            files.format.fields(&bytes[start..at], fields)
+            shard.format.fields(&bytes[start..at], fields)
         });
-        // An index does not say which format wrote it, so a file with another ending may be sound.
-        let has_ending = |ending: &&str| shard.name.to_lowercase().ends_with(ending);
-        if named.is_err() && !files.format.endings().iter().any(has_ending) {
-            let problem = format!("it is damaged, or not in the format {}", files.format.name());
-            return Err(in_file(&shard.blob, Error::new(problem)));
-        }
         if let Some(contents) = contents {
             if named.is_err()
                 || block.checksum_of_last() != entry.check ^ Summary::seal(contents, number)
@@ -98,6 +92,7 @@ fn pieces<'a>(
         let (index, entry) = (shard.index(), Entry::default());
         pieces.push(Piece { slot, shard_number, shard, index, number, entry });
     }
+    look_up(&mut pieces, still_wanted)?;
     let (mut done, mut sizes) = (0, vec![0u64; places.len()]);
     while done < pieces.len() {
         let round = done..pieces.len();
@@ -106,7 +101,8 @@ fn pieces<'a>(
         done = round.end;
         for at in round {
             let Piece { slot, shard, index, number, .. } = pieces[at];
-            let entry = match (index, shard.scanned.get().map(|records| &**records)) {
+            let entry = match (index, shard.records()) {
+                (None, Some(Records::Lookup(_))) => Some(pieces[at].entry),
                 (None, Some(Records::Entries(entries))) => entries.get(number as usize).copied(),
                 _ => stored.next(),
             };
@@ -133,6 +129,23 @@ fn pieces<'a>(
         pieces.sort_by_key(|piece| piece.slot);
     }
     Ok(pieces)
+}
+
+/// Fills in the entries of the shards that have an index of their format's own, and none of ours.
+fn look_up(pieces: &mut [Piece<'_>], still_wanted: &dyn Fn() -> Result<()>) -> Result<()> {
+    let has_lookup = |piece: &&mut Piece<'_>| {
+        piece.index.is_none() && matches!(piece.shard.records(), Some(Records::Lookup(_)))
+    };
+    let mut wanted: Vec<&mut Piece<'_>> = pieces.iter_mut().filter(has_lookup).collect();
+    wanted.sort_by_key(|piece| piece.shard_number);
+    for pieces in wanted.chunk_by_mut(|a, b| a.shard_number == b.shard_number) {
+        let Some(Records::Lookup(lookup)) = pieces[0].shard.records() else { continue };
+        let records: Vec<u64> = pieces.iter().map(|piece| piece.number).collect();
+        for (piece, entry) in pieces.iter_mut().zip(lookup.entries(&records, still_wanted)?) {
+            piece.entry = entry;
+        }
+    }
+    Ok(())
 }
 
 /// Copies the pieces end to end into `block`, and gives the place of the first.

@@ -50,7 +50,7 @@ pub(crate) fn read<R>(
 ) -> Result<R> {
     let table = |run: &Run<'_>| {
         let shard = &files.shards[run.shard];
-        shard.before_read(files.bytes).and_then(|()| shard.table(&*files.format))
+        shard.before_read(files.bytes).and_then(|()| shard.table())
     };
     let tables = runs.iter().map(table).collect::<Result<Vec<_>>>()?;
     let access = Access::choose(files, runs, &tables, indices)?;
@@ -113,7 +113,7 @@ impl Access {
         let map_all = |set_bytes: u64| {
             let mut mapped = true;
             for (run, table) in runs.iter().zip(tables) {
-                let index = files.shards[run.shard].index().map(|index| &index.blob);
+                let index = files.shards[run.shard].index().map(|index| &*index.blob);
                 for blob in table.columns.iter().map(|column| &*column.blob).chain(index) {
                     mapped &= blob.map(set_bytes)?;
                 }

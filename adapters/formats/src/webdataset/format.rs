@@ -76,7 +76,7 @@ impl Format for Tar {
     }
 
     fn endings(&self) -> &[&str] {
-        &[".tar", ".tar.gz", ".tgz"]
+        &[".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst"]
     }
 
     fn scan(&self, file: &mut Scanner<'_>) -> Result<()> {

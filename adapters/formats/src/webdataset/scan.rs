@@ -86,18 +86,17 @@ fn not_a_tar(start: &[u8]) -> Error {
         _ if start.is_empty() => Error::new("the file is empty").cure(UNFINISHED),
         [b'<', ..] => Error::new("this is an HTML or XML page, not a tar archive")
             .cure("a download probably saved the server's error page; fetch the shard again"),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => other_compression("zstd"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => other_compression("xz"),
         [b'B', b'Z', b'h', ..] => other_compression("bzip2"),
         [0x04, 0x22, 0x4d, 0x18, ..] => other_compression("lz4"),
         _ => Error::new("this is not a tar archive")
-            .cure("a shard is a tar file, plain or compressed with gzip"),
+            .cure("a shard is a tar file, plain or compressed with gzip or zstd"),
     }
 }
 
 fn other_compression(name: &str) -> Error {
     Error::new(format!("it is compressed with {name}, which cannot be read"))
-        .cure("decompress it, or compress it with gzip")
+        .cure("decompress it, or compress it with gzip or zstd")
 }
 
 pub(super) fn scan(file: &mut Scanner<'_>) -> Result<()> {

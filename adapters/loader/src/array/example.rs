@@ -1,9 +1,9 @@
-//! One sample as named fields, and how a batch of them becomes columns.
+//! One sample as named fields.
 
 use feedline_core::{Error, Result};
 
-use super::{Array, Arrays, Collate, Column, DType, Element, Ragged};
-use crate::{Footprint, Rows};
+use super::{Array, DType, Element};
+use crate::Footprint;
 
 /// One field of an [`Example`].
 #[derive(Clone, Debug, PartialEq)]
@@ -13,24 +13,24 @@ pub enum Value {
     Array(Array),
     /// A string.
     Text(String),
+    /// A null, which no batch can hold.
+    Null,
 }
 
 impl Value {
-    fn as_array(&self) -> Option<&Array> {
+    pub(super) fn as_array(&self) -> Option<&Array> {
         match self {
             Self::Array(array) => Some(array),
-            Self::Text(_) => None,
+            Self::Text(_) | Self::Null => None,
         }
     }
 
-    /// What must agree between the rows of a column.
-    fn kind(&self) -> Option<(DType, usize)> {
-        self.as_array().map(|array| (array.dtype(), array.shape().len()))
-    }
-
-    fn describe(&self) -> String {
-        self.as_array()
-            .map_or("text".into(), |array| format!("{} {:?}", array.dtype(), array.shape()))
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::Array(array) => format!("{} {:?}", array.dtype(), array.shape()),
+            Self::Text(_) => "text".into(),
+            Self::Null => "null".into(),
+        }
     }
 }
 
@@ -120,9 +120,10 @@ impl Example {
 
     /// The field `name`, which must be an array.
     pub fn array(&self, name: &str) -> Result<&Array> {
-        self.field(name)?
+        let value = self.field(name)?;
+        value
             .as_array()
-            .ok_or_else(|| Error::new(format!("{name} is text, not an array")))
+            .ok_or_else(|| Error::new(format!("{name} is {}, not an array", value.describe())))
     }
 
     /// Each field's name and value, in name order.
@@ -158,6 +159,7 @@ impl Example {
                     }
                     Value::Array(array) => bytes.extend_from_slice(array.bytes()),
                     Value::Text(text) => lines.push(text.as_str()),
+                    Value::Null => {}
                 }
             }
             match first {
@@ -166,6 +168,7 @@ impl Example {
                     stacked.set(name, Array::filled(first.dtype(), &shape, &bytes));
                 }
                 Value::Text(_) => stacked.set(name, lines.join("\n")),
+                Value::Null => stacked.set(name, Value::Null),
             }
         }
         Ok(stacked)
@@ -189,11 +192,11 @@ impl Example {
     }
 
     /// The fields that become columns as they are.
-    fn columns(&self) -> impl Iterator<Item = (&str, &Value)> {
+    pub(super) fn columns(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.iter().filter(|field| field.0 != "_mask")
     }
 
-    fn names(&self) -> String {
+    pub(super) fn names(&self) -> String {
         self.columns().map(|field| field.0).collect::<Vec<_>>().join(", ")
     }
 }
@@ -203,116 +206,8 @@ impl Footprint for Example {
         let size = |(name, value): &(String, Value)| match value {
             Value::Array(array) => name.len() + array.footprint(),
             Value::Text(text) => name.len() + text.len(),
+            Value::Null => name.len(),
         };
         size_of_val(&self.fields[..]) + self.fields.iter().map(size).sum::<usize>()
     }
-}
-
-impl Example {
-    /// Adds a column for each field of the example that `example` finds in each of `rows`.
-    pub fn collate_within<T>(
-        rows: &Rows<'_, T>,
-        example: fn(&T) -> &Self,
-        arrays: &mut Arrays,
-    ) -> Result<()> {
-        let examples = rows.iter().map(|row| row.map(example));
-        collate_examples(rows, examples, rows.template().map(example), arrays)
-    }
-}
-
-impl Collate for Example {
-    fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
-        Self::collate_within(rows, |example| example, arrays)
-    }
-
-    fn mask(&self) -> Option<bool> {
-        Some(self.get("_mask")?.as_array()?.bytes().iter().any(|&byte| byte != 0))
-    }
-}
-
-/// Adds a column for each field of `examples`, which has one for each of `rows` that is not padding.
-pub(crate) fn collate_examples<'a, T>(
-    rows: &Rows<'_, T>,
-    examples: impl ExactSizeIterator<Item = Option<&'a Example>> + Clone,
-    template: Option<&Example>,
-    arrays: &mut Arrays,
-) -> Result<()> {
-    let template = template.ok_or_else(|| {
-        Error::new("the pipeline keeps no sample from which a batch could take its fields")
-    })?;
-    for (row, example) in
-        examples.clone().enumerate().filter_map(|(row, example)| Some((row, example?)))
-    {
-        if !example.columns().map(|field| field.0).eq(template.columns().map(|field| field.0)) {
-            let message = format!(
-                "it has the fields {}, but another has {}",
-                example.names(),
-                template.names()
-            );
-            return Err(rows
-                .error(row, message)
-                .cure("keep only the fields that all samples have"));
-        }
-        let mut pairs = example.columns().zip(template.columns());
-        if let Some(((name, own), (_, other))) = pairs.find(|(a, b)| a.1.kind() != b.1.kind()) {
-            return Err(rows.error(
-                row,
-                format!("its {name} is {}, but another's is {}", own.describe(), other.describe()),
-            ));
-        }
-    }
-    for (name, first) in template.columns() {
-        let values = examples.clone().map(|example| example?.get(name));
-        match first {
-            Value::Array(first) => {
-                stack(name, first, values.map(|value| value?.as_array()), arrays)
-            }
-            Value::Text(_) => {
-                let text = |value: Option<&Value>| match value {
-                    Some(Value::Text(text)) => text.clone(),
-                    _ => String::new(),
-                };
-                *arrays.slot(name) = Column::Text(values.map(text).collect());
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Adds a column of arrays that have the type of `first`: dense if they also have its shape.
-fn stack<'a>(
-    name: &str,
-    first: &Array,
-    rows: impl ExactSizeIterator<Item = Option<&'a Array>> + Clone,
-    arrays: &mut Arrays,
-) {
-    if rows.clone().flatten().all(|row| row.shape() == first.shape()) {
-        let shape = [&[rows.len()], first.shape()].concat();
-        let [column] = arrays.add([(name, first.dtype(), &shape[..])]);
-        for (cells, row) in
-            column.bytes_mut().chunks_exact_mut(first.bytes().len().max(1)).zip(rows)
-        {
-            match row {
-                Some(row) => cells.copy_from_slice(row.bytes()),
-                None => cells.fill(0),
-            }
-        }
-        return;
-    }
-    let (column, size) = (arrays.slot(name), first.dtype().size());
-    let mut ragged = Ragged { values: column.take_array(), offsets: vec![0], shapes: Vec::new() };
-    ragged
-        .values
-        .reset(first.dtype(), &[rows.clone().flatten().map(|row| row.bytes().len() / size).sum()]);
-    let mut at = 0;
-    for row in rows {
-        let bytes = row.map_or(&[][..], Array::bytes);
-        ragged.values.bytes_mut()[at..at + bytes.len()].copy_from_slice(bytes);
-        at += bytes.len();
-        ragged.offsets.push(at / size);
-        ragged
-            .shapes
-            .extend((0..first.shape().len()).map(|axis| row.map_or(0, |row| row.shape()[axis])));
-    }
-    *column = Column::Ragged(ragged);
 }

@@ -4,9 +4,10 @@ mod arrays;
 mod buffer;
 mod dense;
 mod example;
+mod stacking;
 
 pub use self::arrays::{Arrays, Collate, Column, Ragged};
 pub(crate) use self::arrays::{collate_arrays, write_mask};
 pub use self::dense::{Array, DType, Element};
-pub(crate) use self::example::collate_examples;
 pub use self::example::{Example, Value};
+pub(crate) use self::stacking::collate_examples;

@@ -209,12 +209,16 @@ fn lane_samples(
         order.extend_lane(lane, next, count, &mut ids);
         return (ids, None);
     };
-    let mut stored = Vec::new();
-    window.runs(|run| stored.extend(run));
-    let mut places = vec![None; stored.len()];
-    for pick in window.picks().take(count) {
-        places[pick] = Some(ids.len());
-        ids.push(SampleId { source, epoch: window.epoch(), index: stored[pick] });
-    }
-    (ids, Some(places.into_iter().flatten().collect()))
+    let mut picks: Vec<(usize, usize)> = window.picks().take(count).zip(0..).collect();
+    picks.sort_unstable();
+    ids.resize(picks.len(), SampleId { source, epoch: window.epoch(), index: 0 });
+    let (mut rest, mut passed) = (picks.iter().peekable(), 0);
+    window.runs(|run| {
+        let end = passed + (run.end - run.start) as usize;
+        while let Some(&(pick, at)) = rest.next_if(|(pick, _)| *pick < end) {
+            ids[at].index = run.start + (pick - passed) as u64;
+        }
+        passed = end;
+    });
+    (ids, Some(picks.into_iter().map(|(_, at)| at).collect()))
 }

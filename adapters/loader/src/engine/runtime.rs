@@ -83,6 +83,10 @@ fn context(plan: &Plan) -> Context {
         prefixes.resize(config.number as usize, String::new());
         prefixes.push(config.name.as_ref().map_or(String::new(), |name| format!("{name}:")));
     }
+    let (mut shared_bytes, lanes) = (vec![0; prefixes.len()], plan.lanes().count());
+    for source in plan.sources.iter().filter(|_| plan.runs_lanes()) {
+        shared_bytes[source.config.number as usize] = source.shared_bytes(lanes);
+    }
     let reads = configs.iter().map(|config| read_stage(config.info.remote));
     let stages = configs.iter().flat_map(|config| config.stages.iter().copied());
     let one_reader = plan.is_sequential() && !plan.runs_lanes();
@@ -91,6 +95,7 @@ fn context(plan: &Plan) -> Context {
         eval: plan.settings.eval,
         keyed: plan.settings.keys || stages.clone().next().is_some(),
         prefixes,
+        shared_bytes,
         cancel: CancelToken::new(plan.settings.stop.clone()),
         counters: Arc::new(Counters::new(
             plan.threads,

@@ -32,6 +32,8 @@ pub(crate) struct Context {
     pub(crate) keyed: bool,
     /// What each source's keys start with.
     pub(crate) prefixes: Vec<String>,
+    /// Each source's [`Request::shared_bytes`].
+    pub(crate) shared_bytes: Vec<u64>,
     pub(crate) cancel: CancelToken,
     pub(crate) counters: Arc<Counters>,
 }

@@ -35,7 +35,11 @@ impl<S: Source> SourceNode<S> {
             None => read.ids[part.clone()].iter().map(|id| id.index).collect(),
         };
         let mut samples = Vec::with_capacity(indices.len());
-        let read = |request: &mut Request<'_>| self.source.read(request, &mut samples);
+        let shared_bytes = read.context.shared_bytes[read.ids[0].source as usize];
+        let read = |request: &mut Request<'_>| {
+            request.shared_bytes = shared_bytes;
+            self.source.read(request, &mut samples)
+        };
         catch_panic(|| Request::with(&indices, state, Some(cancel), read)).flatten()?;
         if samples.len() != indices.len() {
             let (got, wanted) = (samples.len(), indices.len());

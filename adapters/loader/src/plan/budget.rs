@@ -122,7 +122,12 @@ fn window_samples(plan: &Plan, source: &PlannedSource) -> f64 {
     let in_epoch = order.samples() / layout.lanes() as u64 + layout.lane_width() as u64;
     match order.shuffle() {
         _ if !source.config.info.reads_in_bulk() => 0.0,
-        Shuffle::Window => order.window_samples().min(in_epoch) as f64,
+        Shuffle::Window => {
+            // A lane has its part of a team's window, in whole steps.
+            let team = order.team_size() as u64;
+            let rounding = if team > 1 { layout.lane_width() as u64 } else { 0 };
+            (order.window_samples() / team + rounding).min(in_epoch) as f64
+        }
         _ => source.chunk() as f64,
     }
 }

@@ -7,6 +7,7 @@ use super::{Settings, SourceConfig};
 /// Samples are read and mapped about this many bytes at a time, which stay in a core's cache.
 const CHUNK_BYTES: u64 = 256 << 10;
 const MAX_CHUNK: u64 = 256;
+const SHARED_STREAM_BYTES: u64 = 64 << 20;
 
 /// A source with its order.
 pub(crate) struct PlannedSource {
@@ -24,9 +25,15 @@ impl PlannedSource {
             false => config.shuffle.unwrap_or(info.default_shuffle()),
         };
         if shuffle == Shuffle::Full && info.sequential {
-            let message = "a full shuffle needs data that can seek, and this is compressed";
-            return Err(Error::new(format!("{}: {message}", config.title()))
-                .cure("use the window shuffle, or decompress the files"));
+            let message = match info.groups {
+                Some(_) => {
+                    "a full shuffle needs data that can seek or fits in memory, and this is large, and compressed or stored in groups of rows"
+                }
+                None => "a full shuffle needs data that can seek, and this is compressed",
+            };
+            return Err(Error::new(format!("{}: {message}", config.title())).cure(
+                "use the window shuffle, or store the samples uncompressed, one after the other",
+            ));
         }
         // A host with no examples of its own still takes the steps, all padding.
         if info.samples() == 0 && settings.host_samples.is_none() {
@@ -39,12 +46,29 @@ impl PlannedSource {
             order = order.block(block);
         }
         if info.sequential && shuffle == Shuffle::Window {
-            order = match info.parts() {
-                [] => order.whole_files([samples]),
-                parts => order.whole_files(parts.iter().map(|part| part.1)),
+            order = match (&info.groups, info.parts()) {
+                (Some((groups, most)), _) => order.whole_files(groups.to_vec()).max_readers(*most),
+                (None, []) => order.whole_files([samples]),
+                (None, parts) => order.whole_files(parts.iter().map(|part| part.1)),
             };
         }
         Ok(Self { order: order.build()?, config, small: false })
+    }
+
+    /// What a sequential source should keep for lanes that read the same stream. `lanes` is the
+    /// number of those that this rank runs.
+    pub(crate) fn shared_bytes(&self, lanes: usize) -> u64 {
+        let (order, team) = (&self.order, self.order.team_size());
+        match order.shuffle() {
+            _ if !self.config.info.sequential => 0,
+            Shuffle::None if lanes > 1 => SHARED_STREAM_BYTES,
+            // Lanes drift apart, so some are a window ahead of the others.
+            Shuffle::Window if team > 1 => (order.window_samples() * 5 / 2)
+                .saturating_mul(self.mean_bytes())
+                .saturating_mul(lanes.div_ceil(team) as u64)
+                .max(SHARED_STREAM_BYTES),
+            _ => 0,
+        }
     }
 
     /// The samples in a chunk.

@@ -46,7 +46,11 @@ impl<S: Source<Sample: Clone + Footprint + Sync>> Source for Cached<S> {
         let missed: Vec<u64> = missed.map(|(&index, _)| index).collect();
         let mut fresh = Vec::with_capacity(missed.len());
         if !missed.is_empty() {
-            let read = |request: &mut Request<'_>| self.source.read(request, &mut fresh);
+            let shared_bytes = request.shared_bytes;
+            let read = |request: &mut Request<'_>| {
+                request.shared_bytes = shared_bytes;
+                self.source.read(request, &mut fresh)
+            };
             Request::with(&missed, &mut request.cursor, request.cancel, read)?;
             let mut held = self.held.write();
             for (&index, sample) in missed.iter().zip(&fresh) {

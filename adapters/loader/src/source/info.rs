@@ -13,6 +13,9 @@ pub struct Info {
     bytes: u64,
     parts: Arc<[(String, u64)]>,
     pub(crate) sequential: bool,
+    /// What a `window` shuffle permutes in place of the parts, and at how many places it may read.
+    pub(crate) groups: Option<(Arc<[u64]>, usize)>,
+    pub(crate) any_order: bool,
     pub(crate) columnar: bool,
     pub(crate) remote: bool,
     shuffle: Option<Shuffle>,
@@ -30,6 +33,8 @@ impl Info {
             bytes: 0,
             parts: [].into(),
             sequential: false,
+            groups: None,
+            any_order: false,
             columnar: false,
             remote: false,
             shuffle: None,
@@ -61,6 +66,20 @@ impl Info {
     #[must_use]
     pub fn sequential(self) -> Self {
         Self { sequential: true, ..self }
+    }
+
+    /// Says that the set is stored in groups with these numbers of samples, each of which can only
+    /// be read from its start, and that it is worth reading at up to `max_readers` places at once.
+    /// More lanes than that share what they read: see [`Request::shared_bytes`](crate::Request::shared_bytes).
+    #[must_use]
+    pub fn in_groups(self, samples: impl IntoIterator<Item = u64>, max_readers: usize) -> Self {
+        Self { groups: Some((samples.into_iter().collect(), max_readers)), ..self.sequential() }
+    }
+
+    /// Says that the source takes no more requests in one order than in another, although it is remote.
+    #[must_use]
+    pub fn cheap_in_any_order(self) -> Self {
+        Self { any_order: true, ..self }
     }
 
     /// Says that [`Source::fill`](crate::Source::fill) works. It is used for arrays when a pipeline

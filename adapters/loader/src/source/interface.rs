@@ -73,12 +73,13 @@ pub struct Request<'a> {
     indices: &'a [u64],
     pub(super) cursor: ReadState,
     pub(super) cancel: Option<&'a CancelToken>,
+    pub(crate) shared_bytes: u64,
 }
 
 impl<'a> Request<'a> {
     /// A request for these samples, for reading a source without a loader.
     pub fn new(indices: &'a [u64]) -> Self {
-        Self { indices, cursor: None, cancel: None }
+        Self { indices, cursor: None, cancel: None, shared_bytes: 0 }
     }
 
     /// Calls `read` with a request that goes on from `cursor`.
@@ -88,7 +89,7 @@ impl<'a> Request<'a> {
         cancel: Option<&CancelToken>,
         read: impl FnOnce(&mut Request<'_>) -> R,
     ) -> R {
-        let mut request = Request { indices, cursor: cursor.take(), cancel };
+        let mut request = Request { indices, cursor: cursor.take(), cancel, shared_bytes: 0 };
         let result = read(&mut request);
         *cursor = request.cursor;
         result
@@ -104,6 +105,12 @@ impl<'a> Request<'a> {
     /// means starting the part again. A loader has one stream, or one for each lane.
     pub fn cursor<C: Default + Send + 'static>(&mut self) -> &mut C {
         downcast_state(&mut self.cursor)
+    }
+
+    /// If this is not 0, other lanes will ask a sequential source for the samples between these. It
+    /// should then keep about this many bytes of what it has decoded for them.
+    pub fn shared_bytes(&self) -> u64 {
+        self.shared_bytes
     }
 
     /// A check that fails once the loader is dropped or stopped. Call it now and then during a long seek.

@@ -1,0 +1,170 @@
+//! How a batch of examples becomes columns.
+
+use feedline_core::{Error, Result};
+
+use super::{Array, Arrays, Collate, Column, DType, Example, Ragged, Value};
+use crate::Rows;
+
+const NULL: &str =
+    "leave the field out with `fields` or `keep`, or leave such samples out with `require`";
+
+impl Example {
+    /// Adds a column for each field of the example that `example` finds in each of `rows`.
+    pub fn collate_within<T>(
+        rows: &Rows<'_, T>,
+        example: fn(&T) -> &Self,
+        arrays: &mut Arrays,
+    ) -> Result<()> {
+        let examples = rows.iter().map(|row| row.map(example));
+        collate_examples(rows, examples, rows.template().map(example), arrays)
+    }
+}
+
+impl Collate for Example {
+    fn collate(rows: &Rows<'_, Self>, arrays: &mut Arrays) -> Result<()> {
+        Self::collate_within(rows, |example| example, arrays)
+    }
+
+    fn mask(&self) -> Option<bool> {
+        Some(self.get("_mask")?.as_array()?.bytes().iter().any(|&byte| byte != 0))
+    }
+}
+
+/// Adds a column for each field of `examples`, which has one for each of `rows` that is not padding.
+pub(crate) fn collate_examples<'a, T>(
+    rows: &Rows<'_, T>,
+    examples: impl ExactSizeIterator<Item = Option<&'a Example>> + Clone,
+    template: Option<&Example>,
+    arrays: &mut Arrays,
+) -> Result<()> {
+    let template = template.ok_or_else(|| {
+        Error::new("the pipeline keeps no sample from which a batch could take its fields")
+    })?;
+    for (row, example) in
+        examples.clone().enumerate().filter_map(|(row, example)| Some((row, example?)))
+    {
+        if !example.columns().map(|field| field.0).eq(template.columns().map(|field| field.0)) {
+            let message = format!(
+                "it has the fields {}, but another has {}",
+                example.names(),
+                template.names()
+            );
+            return Err(rows
+                .error(row, message)
+                .cure("keep only the fields that all samples have"));
+        }
+        if let Some((name, _)) = example.columns().find(|field| *field.1 == Value::Null) {
+            return Err(rows.error(row, format!("its {name} is null")).cure(NULL));
+        }
+    }
+    for (name, first) in template.columns() {
+        let values = examples.clone().map(|example| example?.get(name));
+        let usual = values.clone().flatten().fold(first, wider);
+        if values.clone().flatten().all(|value| kind(value) == kind(usual)) {
+            add_column(name, usual, values, arrays);
+            continue;
+        }
+        let convert = |(row, value): (usize, Option<&Value>)| {
+            let Some(value) = value else { return Ok(None) };
+            converted(value, usual).map(Some).ok_or_else(|| {
+                let (own, other) = (value.describe(), usual.describe());
+                rows.error(row, format!("its {name} is {own}, but another's is {other}"))
+            })
+        };
+        let values = values.enumerate().map(convert).collect::<Result<Vec<_>>>()?;
+        add_column(name, usual, values.iter().map(Option::as_ref), arrays);
+    }
+    Ok(())
+}
+
+/// What must agree between the rows of a column.
+fn kind(value: &Value) -> Option<(DType, usize)> {
+    value.as_array().map(|array| (array.dtype(), array.shape().len()))
+}
+
+/// JSON gives `[]` no type, and `1` another than `1.5`. Of two such values, this is the one whose
+/// type can hold both.
+fn wider<'a>(a: &'a Value, b: &'a Value) -> &'a Value {
+    match (kind(a), kind(b)) {
+        (first, second) if first == second => a,
+        _ if is_untyped(a) || *a == Value::Null => b,
+        (Some((DType::I64, _)), Some((DType::F64, _))) => b,
+        _ => a,
+    }
+}
+
+fn is_untyped(value: &Value) -> bool {
+    matches!(value, Value::Array(array) if array.dtype() == DType::I64 && array.shape() == [0])
+}
+
+/// `value` in the type of `usual`, if that loses nothing.
+fn converted(value: &Value, usual: &Value) -> Option<Value> {
+    match (value, kind(usual)) {
+        (_, usual) if kind(value) == usual => Some(value.clone()),
+        (_, None) if is_untyped(value) => Some("[]".into()),
+        (_, Some((dtype, axes @ 1..))) if is_untyped(value) => {
+            Some(Array::zeros(dtype, &vec![0; axes]).into())
+        }
+        (Value::Array(array), Some((DType::F64, axes))) if array.shape().len() == axes => {
+            let exact = |&whole: &i64| (whole.unsigned_abs() <= 1 << 53).then_some(whole as f64);
+            let floats: Option<Vec<f64>> = array.values().ok()?.iter().map(exact).collect();
+            Array::new(&floats?, array.shape()).ok().map(Value::Array)
+        }
+        _ => None,
+    }
+}
+
+/// Adds a column of values that are all of the kind of `usual`.
+fn add_column<'a>(
+    name: &str,
+    usual: &Value,
+    values: impl ExactSizeIterator<Item = Option<&'a Value>> + Clone,
+    arrays: &mut Arrays,
+) {
+    if let Value::Array(first) = usual {
+        return stack(name, first, values.map(|value| value?.as_array()), arrays);
+    }
+    let text = |value: Option<&Value>| match value {
+        Some(Value::Text(text)) => text.clone(),
+        _ => String::new(),
+    };
+    *arrays.slot(name) = Column::Text(values.map(text).collect());
+}
+
+/// Adds a column of arrays that have the type of `first`: dense if they also have its shape.
+fn stack<'a>(
+    name: &str,
+    first: &Array,
+    rows: impl ExactSizeIterator<Item = Option<&'a Array>> + Clone,
+    arrays: &mut Arrays,
+) {
+    if rows.clone().flatten().all(|row| row.shape() == first.shape()) {
+        let shape = [&[rows.len()], first.shape()].concat();
+        let [column] = arrays.add([(name, first.dtype(), &shape[..])]);
+        for (cells, row) in
+            column.bytes_mut().chunks_exact_mut(first.bytes().len().max(1)).zip(rows)
+        {
+            match row {
+                Some(row) => cells.copy_from_slice(row.bytes()),
+                None => cells.fill(0),
+            }
+        }
+        return;
+    }
+    let (column, size) = (arrays.slot(name), first.dtype().size());
+    let mut ragged = Ragged { values: column.take_array(), offsets: vec![0], shapes: Vec::new() };
+    ragged
+        .values
+        .reset(first.dtype(), &[rows.clone().flatten().map(|row| row.bytes().len() / size).sum()]);
+    let mut at = 0;
+    for row in rows {
+        let bytes = row.map_or(&[][..], Array::bytes);
+        ragged.values.bytes_mut()[at..at + bytes.len()].copy_from_slice(bytes);
+        at += bytes.len();
+        ragged.offsets.push(at / size);
+        ragged
+            .shapes
+            .extend((0..first.shape().len()).map(|axis| row.map_or(0, |row| row.shape()[axis])));
+    }
+    *column = Column::Ragged(ragged);
+}

@@ -1,0 +1,166 @@
+//! The stage that decodes a source's records and applies its ops.
+
+use std::sync::Arc;
+
+use feedline_core::{Error, Result, SampleRng};
+use feedline_formats::{Columns, FileSet, Sample};
+use feedline_loader::{Example, PackLong, Pipeline, Value};
+use feedline_ops::{Pp, decode};
+
+use crate::record::Record;
+use crate::spec::value::{SourceSpec, Spec};
+
+pub(crate) fn lowercase<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    names.into_iter().map(|name| name.to_lowercase()).collect()
+}
+
+/// Whether `name` stands for `field`, or for a struct that holds it. Case does not count.
+fn stands_for(name: &str, field: &str) -> bool {
+    let (own, rest) = field.split_at_checked(name.len()).unwrap_or((field, "?"));
+    (rest.is_empty() || rest.starts_with('/'))
+        && (own.eq_ignore_ascii_case(name) || !own.is_ascii() && own.to_lowercase() == name)
+}
+
+/// The only fields to decode, in lower case, if the spec names them.
+fn named_fields(spec: &Spec, source: &SourceSpec, has_pp: bool) -> Option<Vec<String>> {
+    match spec.pack.is_empty() || has_pp {
+        true => source.fields.as_ref().map(lowercase),
+        false => Some(lowercase(spec.pack.keys())),
+    }
+}
+
+/// The fields that a source must read.
+pub(crate) fn columns(spec: &Spec, source: &SourceSpec, pp: Option<&Arc<Pp>>) -> Columns {
+    let (required, pp) = (lowercase(&source.require), pp.cloned());
+    let is_among = |names: &[String], field: &str| names.iter().any(|name| stands_for(name, field));
+    match (named_fields(spec, source, pp.is_some()), pp) {
+        (Some(names), _) => {
+            Columns::matching(move |it| is_among(&names, it) || is_among(&required, it))
+        }
+        (None, Some(_pp)) => Columns::default(),
+        (None, None) => Columns::default(),
+    }
+}
+
+/// Whether the sample has each of these fields, and none of them is null.
+pub(crate) fn has_all(files: &FileSet, sample: &Sample, names: &[String]) -> bool {
+    match files.decode(sample) {
+        Some(Ok(example)) => names.iter().all(|name| {
+            let mut fields = example.iter().filter(|(field, _)| stands_for(name, field)).peekable();
+            fields.peek().is_some() && fields.all(|(_, value)| *value != Value::Null)
+        }),
+        // Its error comes when it is decoded.
+        Some(Err(_)) => true,
+        None => names.iter().all(|name| decode::has(sample, name)),
+    }
+}
+
+/// What a process wants its batches to hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Wishes {
+    pub(crate) decode: bool,
+    pub(crate) checksums: bool,
+}
+
+pub(crate) struct Decoder {
+    files: Arc<FileSet>,
+    pp: Option<Arc<Pp>>,
+    /// The only fields to decode, and whether they are to be packed as they are.
+    names: Option<Vec<String>>,
+    is_packed: bool,
+    /// Whether to decode, and whether the batch holds what is decoded. Which samples are skipped
+    /// must not depend on the latter.
+    decodes: bool,
+    keeps_fields: bool,
+    checksums: bool,
+}
+
+impl Decoder {
+    pub(crate) fn new(
+        spec: &Spec,
+        source: &SourceSpec,
+        files: &Arc<FileSet>,
+        pp: Option<&Arc<Pp>>,
+        options: Wishes,
+    ) -> Self {
+        let packs = !spec.pack.is_empty();
+        let (is_packed, keeps_fields) = (packs && pp.is_none(), options.decode || packs);
+        Self {
+            files: Arc::clone(files),
+            pp: pp.cloned(),
+            names: named_fields(spec, source, pp.is_some()),
+            is_packed,
+            decodes: keeps_fields || spec.skip_errors || pp.is_some() || files.format().is_typed(),
+            keeps_fields,
+            // Only with truncation does an evaluation have one document in a row.
+            checksums: match packs {
+                true => options.checksums && spec.pack_long == Some(PackLong::Truncate),
+                false => options.checksums || !options.decode,
+            },
+        }
+    }
+
+    pub(crate) fn after(self, records: Pipeline<Record>) -> Pipeline<Record> {
+        let name = if self.decodes { "decode" } else { "checksum" };
+        records.try_map_as(name, move |record, rng| match record.stored {
+            Some(sample) => self.run(&sample, rng),
+            None => Ok(record),
+        })
+    }
+
+    #[inline]
+    fn run(&self, sample: &Sample, rng: &mut SampleRng) -> Result<Record> {
+        let mut record =
+            Record { crc32: self.checksums.then(|| sample.crc32()), ..Record::default() };
+        if self.decodes {
+            let mut fields = self.decode(sample)?;
+            if let Some(pp) = &self.pp {
+                pp.apply(&mut fields, rng)?;
+            }
+            if self.keeps_fields {
+                record.fields = fields;
+            }
+        }
+        Ok(record)
+    }
+
+    fn decode(&self, sample: &Sample) -> Result<Example> {
+        if let Some(typed) = self.files.decode(sample) {
+            return self.select(typed?);
+        }
+        let Some(names) = &self.names else {
+            let by_endings =
+                if self.pp.is_some() { decode::fields_but_pictures } else { decode::fields };
+            return by_endings(sample);
+        };
+        names.iter().try_fold(Example::new(), |example, name| {
+            let value = match self.is_packed {
+                true => decode::tokens(sample, name)?.into(),
+                false => decode::named(sample, name, self.pp.is_none())?,
+            };
+            Ok(example.with(name, value))
+        })
+    }
+
+    /// The named ones of the fields that a format has decoded.
+    fn select(&self, mut all: Example) -> Result<Example> {
+        let Some(names) = &self.names else { return Ok(all) };
+        let lacks = |name: &&String| all.iter().all(|(field, _)| !stands_for(name, field));
+        if let Some(name) = names.iter().find(lacks) {
+            return Err(Error::new(format!("there is no field {name}"))
+                .cure("`feedline inspect` shows the fields"));
+        }
+        let is_named = |field: &str| names.iter().any(|name| stands_for(name, field));
+        // A packed key is in lower case.
+        let is_odd =
+            |field: &str| !is_named(field) || self.is_packed && !names.iter().any(|it| it == field);
+        let odd: Vec<String> =
+            all.iter().map(|it| it.0).filter(|it| is_odd(it)).map(String::from).collect();
+        for field in odd {
+            if let Some(value) = all.remove(&field).filter(|_| is_named(&field)) {
+                all.set(&field.to_lowercase(), value);
+            }
+        }
+        Ok(all)
+    }
+}
