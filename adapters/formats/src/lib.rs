@@ -18,6 +18,7 @@
 //! ```
 
 mod access;
+mod columnar;
 mod columns;
 mod file_set;
 mod format;
@@ -44,6 +45,7 @@ mod table;
 mod warnings;
 mod webdataset;
 
+pub use columnar::{Arrow, Parquet};
 pub use columns::Columns;
 pub use file_set::FileSet;
 pub use format::{Columnar, Format, Listed, Part, Splits};

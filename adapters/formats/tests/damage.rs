@@ -40,7 +40,7 @@ fn what_is_not_one_whole_tar_is_refused_with_its_cause() {
         (whole.repeat(2), "more data follows"),
         ([&whole[..1024], &vec![0; 5 << 20]].concat(), "only zeros"),
         ([&whole[..1024], &vec![0; 70 << 10]].concat(), "only zeros"),
-        (b"\x28\xb5\x2f\xfd".repeat(200), "compressed with zstd"),
+        (b"\xfd7zXZ\0".repeat(200), "compressed with xz"),
     ] {
         assert!(refusal(&path, &bytes).contains(words), "{words}");
     }

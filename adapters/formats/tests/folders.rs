@@ -56,7 +56,7 @@ fn an_unfinished_download_is_refused() {
 
 #[test]
 fn a_compression_that_cannot_be_read_is_refused() {
-    for file in "c.tar.zst c.tar.xz c.txz c.tar.bz2 c.tbz2 c.tar.lz4 c.tzst c.TAR.Z".split(' ') {
+    for file in "c.tar.xz c.txz c.tar.bz2 c.tbz2 c.tar.lz4 c.TAR.Z".split(' ') {
         assert_refused(file, &["set", "se*", "set/*"], "compression");
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_criteo::ClickLogs;
-use feedline_formats::{Format, Images, Shards, Tar};
+use feedline_formats::{Arrow, Format, Images, Parquet, Shards, Tar};
 use feedline_ops::{Call, Op, Ops};
 
 use crate::spec::value::SourceSpec;
@@ -24,6 +24,8 @@ impl Default for Registry {
     fn default() -> Self {
         Self { formats: Vec::new(), ops: Ops::default() }
             .format(|_| Ok(Tar::default()))
+            .format(|_| Ok(Parquet))
+            .format(|_| Ok(Arrow))
             .format(|source| ClickLogs::new(source.max_ind_range.unwrap_or(0)))
             .format(|_| Ok(Images::default()))
     }

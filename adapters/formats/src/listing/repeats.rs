@@ -33,7 +33,7 @@ pub(crate) fn find<'a>(
     // Only shards with the same headers can be the same, so no others are touched.
     let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
     for (number, summary) in (0..shards.len()).map(summary).enumerate() {
-        alike.entry((summary.data_bytes, summary.signature.structure)).or_default().push(number);
+        alike.entry((summary.records(), summary.signature.structure)).or_default().push(number);
     }
     let mut groups: Vec<Vec<usize>> = alike.into_values().filter(|it| it.len() > 1).collect();
     groups.sort();
@@ -118,7 +118,7 @@ fn links_in(location: &Location) -> usize {
     }
 }
 
-/// Compares two shards of one size by their indexes' checksums, or else byte by byte.
+/// Compares two shards of one layout by their indexes' checksums, or else byte by byte.
 fn have_same_data(first: (&Listed, &Summary), second: (&Listed, &Summary)) -> Result<bool> {
     if let Some((first, second)) = first.1.contents.zip(second.1.contents) {
         return Ok(first == second);
@@ -127,8 +127,12 @@ fn have_same_data(first: (&Listed, &Summary), second: (&Listed, &Summary)) -> Re
         let blob = Arc::new(Blob::with_size(&listed.location, Some(summary.file_bytes)));
         stream::open(&blob, Arc::new(|| Ok(()))).map(|(input, _)| input)
     };
+    let left = match first.1.groups {
+        Some(_) => first.1.file_bytes,
+        None => first.1.data_bytes.min(second.1.data_bytes),
+    };
     let failed = |listed: &Listed, error| stream::read_error(error).context(&listed.location);
-    let (mut a, mut b, mut left) = (open(first)?, open(second)?, first.1.data_bytes);
+    let (mut a, mut b, mut left) = (open(first)?, open(second)?, left);
     while left > 0 {
         let a_bytes = a.fill_buf().map_err(|error| failed(first.0, error))?;
         let b_bytes = b.fill_buf().map_err(|error| failed(second.0, error))?;

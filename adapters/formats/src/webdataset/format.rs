@@ -1,5 +1,6 @@
 //! The tar format.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,9 +10,13 @@ use feedline_storage::warn;
 use super::first_dot;
 use super::scan::scan;
 use super::tar::{self, Kind, Member, Name, Parsed};
-use crate::format::Format;
+use crate::format::{Format, Listed};
+use crate::listing::names::{Endings, ends_with};
 use crate::sample::Fields;
 use crate::scanner::Scanner;
+
+/// The last three are zstd's.
+const ENDINGS: [&str; 6] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst"];
 
 /// WebDataset's format. A record is a sample's members, and then the target of each that is a link.
 #[derive(Debug, Default)]
@@ -76,7 +81,7 @@ impl Format for Tar {
     }
 
     fn endings(&self) -> &[&str] {
-        &[".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst"]
+        &ENDINGS
     }
 
     fn scan(&self, file: &mut Scanner<'_>) -> Result<()> {
@@ -94,6 +99,18 @@ impl Format for Tar {
             {
                 warn(format_args!("in {}, {warning}", fields.file));
             }
+        }
+        Ok(())
+    }
+
+    fn select(&self, files: &mut Vec<Listed>, _: Option<&str>) -> Result<()> {
+        // The file from which a shard was decompressed holds nothing more.
+        let is_zstd = |file: &Listed| ends_with(&file.location().file_name(), &ENDINGS[3..]);
+        if files.iter().any(is_zstd) {
+            let stem = |file: &Listed| Endings(self.endings()).stem(file.location());
+            let others: HashSet<String> =
+                files.iter().filter(|it| !is_zstd(it)).map(stem).collect();
+            files.retain(|file| !is_zstd(file) || !others.contains(&stem(file)));
         }
         Ok(())
     }
