@@ -83,6 +83,10 @@ def rotation(case: dict[str, Any], epoch: int, *words: int) -> int:
 
 def window_sample(case: dict[str, Any], position: int) -> int:
     n, batch, lanes, files = case["samples"], case["batch"], case["lanes"], case.get("files")
+    blocks = 8
+    if case.get("max_readers", lanes) < lanes:
+        lanes = max(teams for teams in range(1, case["max_readers"] + 1) if lanes % teams == 0)
+        blocks = max(2, 128 // lanes)
     epoch = epoch_of(case, position)
     key = (case["seed"], case["source"], epoch)
     size = min(-(-(2**20) * n // case["bytes"]), 2**20) if "bytes" in case else 1024
@@ -110,7 +114,7 @@ def window_sample(case: dict[str, Any], position: int) -> int:
 
     def window_of(place: int) -> int:
         if files:
-            return (place - share[0]) // (8 * size)
+            return (place - share[0]) // (blocks * size)
         return (sequence[place][0] - sequence[share[0]][0]) // 8
 
     own = positions.index(position)

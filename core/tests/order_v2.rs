@@ -22,6 +22,9 @@ fn lane_streams_never_change_and_can_be_inverted() {
         if let Some(files) = list("files") {
             builder = builder.whole_files(files);
         }
+        if let Some(most) = case["max_readers"].as_u64() {
+            builder = builder.max_readers(most as usize).bytes(number("bytes"));
+        }
         let mut order = builder.build().unwrap();
         order = order.with_fresh_starts(&list("fresh_starts").unwrap_or_default());
         if case["small"] == true {
@@ -37,6 +40,25 @@ fn lane_streams_never_change_and_can_be_inverted() {
         assert_eq!(Some(ids.iter().map(|id| id.index).collect()), list("indices"), "{case}");
         for (cursor, id) in (number("cursor")..).zip(ids) {
             assert_eq!(order.lane_of(id.index, id.epoch), Some((lane, cursor)), "{case}");
+        }
+    }
+}
+
+#[test]
+fn a_lane_of_a_team_picks_its_own_stream_from_each_window() {
+    for (batch, lanes, most) in [(12, 6, 1), (12, 6, 3), (8, 8, 2), (30, 10, 5), (12, 4, 4)] {
+        let layout = Layout::new(batch).unwrap().with_lanes(lanes).unwrap();
+        let order = Order::builder(701, layout).shuffle(feedline_core::Shuffle::Window).block(1);
+        let order = order.whole_files([300, 1, 400]).max_readers(most).build().unwrap();
+        for (lane, cursor) in (0..lanes).flat_map(|lane| (0..250).map(move |at| (lane, at))) {
+            let (window, mut stored) = (order.window(lane, cursor).unwrap(), Vec::new());
+            window.runs(|run| stored.extend(run));
+            let picked: Vec<u64> = window.picks().map(|pick| stored[pick]).collect();
+            let mut ids = Vec::new();
+            order.extend_lane(lane, cursor, picked.len() + 1, &mut ids);
+            let next = ids.pop().unwrap();
+            assert!(ids.iter().map(|id| id.index).eq(picked) && !ids.is_empty());
+            assert!(next.epoch > window.epoch() || !stored.contains(&next.index));
         }
     }
 }

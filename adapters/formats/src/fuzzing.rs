@@ -7,7 +7,8 @@ use crate::index::entry::Entry;
 use crate::index::manifest::Manifest;
 use crate::index::summary::{Summary, V1_BYTES, V2_BYTES};
 use crate::sample::Layout;
-use crate::{Shards, Tar};
+use crate::slice::Slice;
+use crate::{Shards, Tar, images};
 
 /// Every sample of an archive that a scan accepts can be read. `path` is where to put the archive.
 pub fn tar(bytes: &[u8], path: &std::path::Path) {
@@ -48,6 +49,33 @@ pub fn manifest(bytes: &[u8]) {
     let body = &bytes[..bytes.len().saturating_sub(4)];
     for bytes in [bytes, &[body, &crc32fast::hash(body).to_le_bytes()].concat()] {
         Manifest::from_bytes(bytes).iter().for_each(|read| assert_eq!(read.to_bytes(), bytes));
+    }
+}
+
+/// So has an index of pictures.
+pub fn images_index(bytes: &[u8]) {
+    let body = &bytes[..bytes.len().saturating_sub(4)];
+    for bytes in [bytes, &[body, &crc32fast::hash(body).to_le_bytes()].concat()] {
+        images::Index::from_bytes(bytes).iter().for_each(|read| assert_eq!(read.to_bytes(), bytes));
+    }
+}
+
+/// A slice that is accepted lies within its split.
+pub fn slices(text: &str, samples: u64) {
+    for range in Slice::parse_all(text).iter().flatten().map(|slice| slice.range(samples)) {
+        assert!(range.start <= range.end && range.end <= samples);
+    }
+}
+
+/// The first rows of a file of groups are read and decoded, or refused. `path` is where to put it.
+pub fn groups(format: impl Format, bytes: &[u8], path: &std::path::Path) {
+    std::fs::write(path, bytes).expect("the file can be written");
+    let Ok(files) = Shards::new([path]).format(format).open() else { return };
+    let (indices, mut samples): (Vec<u64>, _) =
+        ((0..files.info().samples().min(64)).collect(), Vec::new());
+    if files.read(&mut Request::new(&indices), &mut samples).is_ok() {
+        assert_eq!(samples.len(), indices.len());
+        assert!(samples.iter().all(|sample| files.decode(sample).is_some()));
     }
 }
 

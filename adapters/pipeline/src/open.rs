@@ -92,6 +92,8 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
             let samples: Vec<_> = rows.iter().map(|row| row?.stored.as_ref()).collect();
             format.columnar().map_or(Ok(()), |columnar| columnar.collate(&samples, out))
         }),
+        // With keys, a sample that does not fit its batch is named by its file.
+        None if spec.pack.is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
         None if spec.pack.is_empty() => pipeline.batch_arrays(batch),
         None => pipeline.batch_packed(batch, packing(spec)),
     };

@@ -83,13 +83,14 @@ impl Format for Images {
         check_no_class_is_empty(folder, &classes)?;
         // All splits number their classes alike, even if one lacks some.
         let names: BTreeSet<String> = classes.keys().map(|(_, class)| class.clone()).collect();
-        let labels: BTreeMap<String, i64> = names.into_iter().zip(0..).collect();
+        let labels: BTreeMap<String, i64> =
+            names.into_iter().filter(|it| it != NO_CLASS).zip(0..).collect();
         let (mut splits, mut means) = (Splits::new(), BTreeMap::new());
         for split in classes.keys().map(|(split, _)| split).collect::<BTreeSet<_>>() {
             means.insert(split.clone(), mean_bytes(folder, &classes, split)?);
         }
         for ((split, class), members) in classes {
-            let label = (class != NO_CLASS).then(|| labels[&class]);
+            let label = labels.get(&class).copied();
             let (name, location) = class_folder(folder, &split, &class);
             let members = Some((members.into(), means[&split]));
             let listed = Listed { name, members, ..Listed::at(location) };

@@ -1,0 +1,168 @@
+//! What a folder is taken for: its format, its splits, and classes of pictures.
+
+use std::fs;
+use std::path::Path;
+
+use feedline::{Config, Result, Shuffle, World};
+
+fn write(folder: &Path, name: &str, bytes: impl AsRef<[u8]>) {
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
+}
+
+/// A shard of `count` samples, whose text is `name`.
+fn shard(name: &str, count: usize) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for number in 0..count {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(name.len() as u64);
+        archive.append_data(&mut header, format!("{number}.txt"), name.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+/// A folder of these files, each with one sample.
+fn folder(names: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for name in names.split_whitespace() {
+        match name.rsplit('.').next().unwrap() {
+            "parquet" => {
+                write(folder.path(), name, include_bytes!("data/columns/differ/first.parquet"))
+            }
+            "tar" => write(folder.path(), name, shard(name, 1)),
+            _ => write(folder.path(), name, name),
+        }
+    }
+    folder
+}
+
+/// The keys in storage order, each with its label if it has one.
+fn keys(path: impl AsRef<Path>, split: &str) -> Result<String> {
+    let config = Config::new([path])?.batch(1);
+    let config = if split.is_empty() { config } else { config.split(split) };
+    let mut keys = Vec::new();
+    for batch in config.open()?.keys().eval().start(World::single())? {
+        let batch = batch?;
+        let label = batch.array("label").map(|it| format!("={}", it.values::<i64>().unwrap()[0]));
+        keys.push(batch.keys().collect::<String>() + &label.unwrap_or_default());
+    }
+    Ok(keys.join(" "))
+}
+
+fn refusal(path: impl AsRef<Path>, split: &str) -> String {
+    keys(path, split).unwrap_err().to_string()
+}
+
+#[test]
+fn names_show_splits_which_are_never_read_as_one_by_default() {
+    for (train, other, split) in [
+        ("data/train-00000-of-00001.parquet", "data/test-00000-of-00001.parquet", "test"),
+        ("data/train-00000-of-00001.parquet", "data/test_hard-00000-of-00001.parquet", "test_hard"),
+        ("en/train/0000.parquet", "en/validation/0000.parquet", "val"),
+        ("part-0.parquet", "my_dev_set.parquet", "validation"),
+        ("set-train-0000.tar", "set-validation-00.tar", "validation"),
+    ] {
+        let folder = folder(&format!("{train} {other} README.md logo.png"));
+        for (split, wanted) in [("", train), ("train", train), (split, other)] {
+            assert_eq!(keys(folder.path(), split).unwrap(), format!("{wanted}/0"));
+        }
+        assert_eq!(keys(folder.path(), "all").unwrap().split(' ').count(), 2);
+        assert!(refusal(folder.path(), "nothing").contains("the splits are"));
+    }
+    let hub = folder("data/train-00000-of-00001.parquet data/test-00000-of-00001.parquet");
+    assert_eq!(
+        keys(hub.path().join("data/*.parquet"), "").unwrap(),
+        "train-00000-of-00001.parquet/0"
+    );
+    assert_eq!(keys(hub.path().join("data/test*"), "").unwrap(), "test-00000-of-00001.parquet/0");
+    assert_eq!(
+        keys(folder("latest.parquet contest.parquet").path(), "train").unwrap().split(' ').count(),
+        2
+    );
+}
+
+#[test]
+fn a_series_with_a_file_missing_is_refused_unless_its_files_are_named() {
+    let folder = folder("train-00000-of-00003.parquet train-00002-of-00003.parquet");
+    assert!(refusal(folder.path(), "").contains("one of 3 files, and only 2"));
+    assert_eq!(keys(folder.path().join("*.parquet"), "").unwrap().split(' ').count(), 2);
+}
+
+#[test]
+fn several_formats_are_an_error_unless_some_only_describe_the_others() {
+    let error = refusal(folder("a.tar b.parquet").path(), "");
+    assert!(error.contains("webdataset (a.tar), parquet (b.parquet)"), "{error}");
+    let described = folder("a.tar a.parquet metadata.parquet mean.npy cover.jpg");
+    assert_eq!(keys(described.path(), "").unwrap(), "a.tar/0");
+    assert!(
+        refusal(folder("a.parquet _delta_log/0.json").path(), "")
+            .contains("rows that were deleted")
+    );
+}
+
+#[test]
+fn slices_are_of_the_storage_order_and_may_be_joined() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "a.tar", shard("a", 3));
+    write(folder.path(), "b.tar", shard("b", 3));
+    assert_eq!(keys(folder.path(), "train[2:-2]").unwrap(), "a.tar/2 b.tar/0");
+    assert_eq!(keys(folder.path(), "train[-1:]+train[:25%]").unwrap(), "b.tar/2 a.tar/0 a.tar/1");
+    assert!(refusal(folder.path(), "train[:1%]").contains("holds no samples; train has 6"));
+    let batches = Config::new([folder.path()]).unwrap().split("train[4:]").batch(2).open().unwrap();
+    assert_eq!(batches.locate("b.tar/1", 1).unwrap().len(), 1);
+    assert!(batches.locate("b.tar/0", 1).is_err());
+}
+
+#[test]
+fn a_zstd_shard_is_its_tar_and_a_small_one_takes_a_full_shuffle() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, packed) =
+        (folder.path().join("a.tar.zst"), zstd::encode_all(&shard("a", 600)[..], 3).unwrap());
+    fs::write(&path, &packed).unwrap();
+    let wanted = (0..600).map(|number| format!("a.tar.zst/{number}")).collect::<Vec<_>>().join(" ");
+    assert_eq!(keys(&path, "").unwrap(), wanted);
+    let config = Config::new([folder.path()]).unwrap().batch(4);
+    assert_eq!(
+        config.open().unwrap().describe(World::single()).unwrap().sources[0].shuffle,
+        Shuffle::Full
+    );
+    config.index(false).unwrap();
+    assert_eq!(keys(&path, "").unwrap(), wanted);
+    fs::write(&path, &packed[..packed.len() - 1]).unwrap();
+    assert!(refusal(&path, "").contains("a.tar.zst: the compressed data ends early"));
+}
+
+#[test]
+fn pictures_are_numbered_and_ordered_as_torchvision_does() {
+    let pets = folder(
+        "cat/z.png cat/sub/a.JPG cat/test_1.png cat-2/a.webp Dog/a.jpeg cat/.DS_Store cat/._z.png stray.png",
+    );
+    let wanted = "Dog/a.jpeg=0 cat/test_1.png=1 cat/z.png=1 cat/sub/a.JPG=1 cat-2/a.webp=2";
+    assert_eq!(keys(pets.path(), "").unwrap(), wanted);
+    assert_eq!(keys(pets.path().join("cat-2"), "").unwrap(), "./a.webp");
+    fs::create_dir(pets.path().join("bird")).unwrap();
+    assert!(refusal(pets.path(), "").contains("bird has none of the pictures"));
+
+    let splits = folder("train/cat/a.png train/dog/a.png val/dog/b.png test/c.png");
+    assert_eq!(keys(splits.path(), "").unwrap(), "train/cat/a.png=0 train/dog/a.png=1");
+    assert_eq!(keys(splits.path(), "validation").unwrap(), "val/dog/b.png=1");
+    assert_eq!(keys(splits.path(), "test").unwrap(), "test/c.png");
+}
+
+#[test]
+fn an_index_of_pictures_never_changes_and_shows_damage() {
+    let pets = folder("cat/a.png dog/b.png");
+    let config = Config::new([pets.path()]).unwrap().batch(2);
+    let fingerprint = || config.open().unwrap().describe(World::single()).unwrap().fingerprint;
+    let before = fingerprint();
+    assert_eq!(config.index(false).unwrap()[0].samples, 2);
+    let stored = fs::read(pets.path().join("feedline.images.fidx")).unwrap();
+    assert_eq!((&stored[..], fingerprint()), (&include_bytes!("data/v1.images.fidx")[..], before));
+    assert_eq!(config.open().unwrap().locate("dog/b.png", 1).unwrap().len(), 1);
+
+    write(pets.path(), "dog/b.png", "dog/B.png");
+    assert!(refusal(pets.path(), "").contains("dog/b.png does not match its index"));
+    assert!(config.index(false).unwrap()[0].warnings[0].contains("dog/b.png"));
+    assert_eq!(keys(pets.path(), "").unwrap(), "cat/a.png=0 dog/b.png=1");
+}

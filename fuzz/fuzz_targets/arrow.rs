@@ -1,0 +1,9 @@
+//! The rows of an Arrow file are read or refused.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let path = std::env::temp_dir().join(format!("feedline-fuzz-{}.arrow", std::process::id()));
+    feedline_formats::fuzzing::groups(feedline_formats::Arrow, bytes, &path);
+    let _ = std::fs::remove_file(path);
+});
