@@ -61,6 +61,9 @@ pub(crate) struct DataFlags {
     /// webdataset or criteo, where the files' names do not say
     #[arg(long, value_name = "NAME")]
     format: Option<String>,
+    /// The type of raw tokens, such as uint16, with --format tokens
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<String>,
     /// Ops to apply to each sample, as in 'keep("txt", "cls")'
     #[arg(long, value_name = "OPS")]
     pp: Option<String>,
@@ -92,6 +95,7 @@ impl DataFlags {
             .with(block, Config::block)
             .with(lanes, Config::lanes)
             .with(self.format.as_deref(), Config::format)
+            .with(self.dtype.as_deref(), Config::dtype)
             .with(self.split.as_deref(), Config::split)
             .with(self.pp.as_deref(), Config::pp)
             .with(max_ind_range, Config::max_ind_range);

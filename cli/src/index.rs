@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// webdataset or criteo, where the files' names do not say
     #[arg(long, value_name = "NAME")]
     format: Option<String>,
+    /// The type of raw tokens, such as uint16, with --format tokens
+    #[arg(long, value_name = "TYPE")]
+    dtype: Option<String>,
     /// Only this split of an Energon data set
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
@@ -35,6 +38,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let config = Config::new(&args.data)?
         .with(args.format.as_deref(), Config::format)
+        .with(args.dtype.as_deref(), Config::dtype)
         .with(args.split.as_deref(), Config::split)
         .on_progress(terminal::progress("indexing"));
     for report in config.index(args.keep_indexes)? {

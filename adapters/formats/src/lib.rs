@@ -27,10 +27,18 @@ mod groups;
 mod images;
 mod index;
 mod indexing;
+mod jsonl;
 mod listing;
+#[cfg(feature = "mds")]
+mod mds;
+mod megatron;
+mod metadata;
 pub mod npy;
 mod padding;
 mod read;
+#[doc(hidden)]
+pub mod record_fuzzing;
+mod record_values;
 mod renew;
 mod report;
 mod sample;
@@ -41,6 +49,8 @@ mod shards;
 mod slice;
 mod stream;
 mod table;
+mod tfrecord;
+mod tokens;
 mod warnings;
 mod webdataset;
 
@@ -49,11 +59,17 @@ pub use file_set::FileSet;
 pub use format::{Columnar, Format, Listed, Part, Splits};
 pub use groups::{FileBytes, GroupRead, GroupReader, Groups, RecordBuffer};
 pub use images::Images;
+pub use jsonl::JsonLines;
 pub use listing::splits::split_named;
+#[cfg(feature = "mds")]
+pub use mds::Mds;
+pub use megatron::Megatron;
 pub use report::IndexReport;
 pub use sample::{Fields, Sample};
 pub use scanner::Scanner;
 pub use shards::Shards;
 pub use stream::{Inflater, Input};
 pub use table::{StoredRows, Table, TableColumn};
+pub use tfrecord::{TfRecord, Tfds};
+pub use tokens::Tokens;
 pub use webdataset::{Tar, WebDataset, tenbin_arrays};

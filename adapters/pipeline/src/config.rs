@@ -105,6 +105,11 @@ impl Config {
         self.each(|source| source.format = Some(name.into()))
     }
 
+    /// The type of every source's raw tokens, such as `uint16`, for the format `tokens`.
+    pub fn dtype(self, name: &str) -> Self {
+        self.each(|source| source.dtype = Some(name.into()))
+    }
+
     /// The split of every source: one of an Energon data set's, or of Criteo days'.
     pub fn split(self, split: &str) -> Self {
         self.each(|source| source.split = Some(split.into()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_criteo::ClickLogs;
-use feedline_formats::{Format, Images, Shards, Tar};
+use feedline_formats::{Format, Images, JsonLines, Megatron, Shards, Tar, TfRecord, Tfds, Tokens};
 use feedline_ops::{Call, Op, Ops};
 
 use crate::spec::value::SourceSpec;
@@ -22,8 +22,16 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
-        Self { formats: Vec::new(), ops: Ops::default() }
+        let registry = Self { formats: Vec::new(), ops: Ops::default() }
             .format(|_| Ok(Tar::default()))
+            .format(|_| Ok(JsonLines::default()))
+            .format(|_| Ok(Tfds::default()))
+            .format(|_| Ok(TfRecord::default()))
+            .format(|_| Ok(Megatron::default()))
+            .format(|source| Tokens::new(source.dtype.as_deref()));
+        #[cfg(feature = "mds")]
+        let registry = registry.format(|_| Ok(feedline_formats::Mds::default()));
+        registry
             .format(|source| ClickLogs::new(source.max_ind_range.unwrap_or(0)))
             .format(|_| Ok(Images::default()))
     }
@@ -51,6 +59,11 @@ impl Registry {
 
     /// The files of `source`, to be opened or indexed.
     pub fn shards<'a>(&self, source: &SourceSpec) -> Result<Shards<'a>> {
+        if source.dtype.is_some() && source.format.as_deref() != Some("tokens") {
+            return Err(Error::new("dtype is only for the format tokens").cure(
+                "for files of raw tokens, give that as `format`; otherwise leave dtype out",
+            ));
+        }
         let mut formats =
             self.formats.iter().map(|make| make(source)).collect::<Result<Vec<_>>>()?;
         if let Some(name) = &source.format {
@@ -61,7 +74,12 @@ impl Registry {
             };
             formats = vec![formats.swap_remove(at)];
         }
-        let shards = Shards::new(&source.paths).any_format(formats);
+        let is_megatron = source.format.as_deref().is_none_or(|name| name == "megatron");
+        let paths = source.paths.iter().map(|path| {
+            let index = is_megatron.then(|| Megatron::index_of_prefix(path)).flatten();
+            index.unwrap_or_else(|| path.clone())
+        });
+        let shards = Shards::new(paths.collect::<Vec<_>>()).any_format(formats);
         Ok(match &source.split {
             Some(split) => shards.split(split),
             None => shards,

@@ -87,6 +87,8 @@ pub struct SourceSpec {
     pub paths: Vec<PathBuf>,
     /// The name of its format, where the files do not say.
     pub format: Option<String>,
+    /// The type of raw tokens, such as `uint16`, for the format `tokens`.
+    pub dtype: Option<String>,
     /// Its relative share of the samples that are kept.
     #[serde(default = "one")]
     pub weight: f64,
@@ -114,6 +116,7 @@ impl SourceSpec {
             name: None,
             paths,
             format: None,
+            dtype: None,
             weight: one(),
             require: Vec::new(),
             fields: None,

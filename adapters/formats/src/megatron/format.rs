@@ -1,0 +1,123 @@
+//! Megatron's pairs of files as a format of a file set, which holds the `.bin` of each.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use feedline_loader::Example;
+use feedline_storage::{Location, PageCache};
+
+use super::index::{HEADER_BYTES, Index, has_magic};
+use crate::record_values::tokens;
+use crate::{Columns, Fields, Format, Listed, Sample, Scanner};
+
+const CACHE_BYTES: u64 = 128 << 20;
+const PAGE_BYTES: u64 = 64 << 10;
+
+/// The format `megatron`: a `.bin` with its `.idx`. Each sequence is a sample, with the field `tokens`.
+#[derive(Debug)]
+pub struct Megatron {
+    /// The index of the one file that this is set up for.
+    index: Option<Arc<Index>>,
+    pages: Arc<PageCache>,
+}
+
+impl Default for Megatron {
+    fn default() -> Self {
+        Self { index: None, pages: Arc::new(PageCache::new(CACHE_BYTES, PAGE_BYTES)) }
+    }
+}
+
+impl Megatron {
+    /// The `.idx` that `name` stands for, if `name` is no local file but the prefix of a pair, as
+    /// Megatron's `--data-path` takes it.
+    pub fn index_of_prefix(name: &Path) -> Option<PathBuf> {
+        let prefix = Location::new(name).ok()?;
+        let Location::Path(path) = &prefix else { return None };
+        let is_prefix = !path.exists() && starts_with_magic(&prefix.with_ending(".idx")).ok()?;
+        is_prefix.then(|| name.with_added_extension("idx"))
+    }
+
+    fn index(&self) -> Result<&Arc<Index>> {
+        self.index.as_ref().ok_or_else(|| Error::new("its .idx was not opened"))
+    }
+}
+
+fn starts_with_magic(index: &Location) -> Result<bool> {
+    match index.start(HEADER_BYTES) {
+        Err(error) if index.is_absent(&error) => Ok(false),
+        start => Ok(has_magic(&start?.0)),
+    }
+}
+
+/// The file with this ending, of the pair that `file` belongs to.
+fn partner(file: &Location, ending: &str) -> Location {
+    let name = file.file_name();
+    match (name.strip_suffix(".bin").or(name.strip_suffix(".idx")), file.parent()) {
+        _ if name.ends_with(ending) => file.clone(),
+        (Some(prefix), Some(folder)) => folder.join(&format!("{prefix}{ending}")),
+        _ => file.with_ending(ending),
+    }
+}
+
+impl Format for Megatron {
+    fn name(&self) -> &str {
+        "megatron"
+    }
+
+    fn endings(&self) -> &[&str] {
+        &[".bin", ".idx"]
+    }
+
+    fn recognizes(&self, file: &Location) -> Result<bool> {
+        starts_with_magic(&partner(file, ".idx"))
+    }
+
+    fn select(&self, files: &mut Vec<Listed>, _folder_split: Option<&str>) -> Result<()> {
+        for file in files.iter_mut() {
+            file.replace(partner(file.location(), ".bin"));
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(file.location().clone()));
+        Ok(())
+    }
+
+    fn for_file(&self, file: &Location) -> Result<Option<Arc<dyn Format>>> {
+        let location = partner(file, ".idx");
+        let index =
+            Index::open(&location, Arc::clone(&self.pages)).map_err(|error| {
+                match location.is_absent(&error) {
+                    true => error.cure("a .bin needs its .idx; without one, use the format tokens"),
+                    false => error,
+                }
+            })?;
+        Ok(Some(Arc::new(Self { index: Some(Arc::new(index)), pages: Arc::clone(&self.pages) })))
+    }
+
+    fn scan(&self, file: &mut Scanner<'_>) -> Result<()> {
+        let (index, bin_bytes) = (Arc::clone(self.index()?), file.blob().size()?);
+        let (sequences, fingerprint) = (index.sequences, index.probe(bin_bytes)?);
+        file.lookup(sequences, fingerprint, move |sequences, still_wanted| {
+            index.find(sequences, bin_bytes, still_wanted)
+        });
+        Ok(())
+    }
+
+    /// The name is part of a sample's checksum, so an index that `tokens` wrote is refused.
+    fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {
+        fields.add("sequence", 0..record.len());
+        Ok(())
+    }
+
+    fn is_typed(&self) -> bool {
+        true
+    }
+
+    fn decode(&self, sample: &Sample, columns: &Columns) -> Option<Result<Example>> {
+        Some(match columns.wants("tokens") {
+            true => self.index().and_then(|index| tokens(index.dtype, sample.field("sequence")?)),
+            false => Ok(Example::new()),
+        })
+    }
+}
