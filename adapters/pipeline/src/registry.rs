@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_criteo::ClickLogs;
-use feedline_formats::{Format, Images, JsonLines, Megatron, Shards, Tar, TfRecord, Tfds, Tokens};
+use feedline_formats::{
+    Arrow, Format, Images, JsonLines, Megatron, Parquet, Shards, Tar, TfRecord, Tfds, Tokens,
+};
 use feedline_ops::{Call, Op, Ops};
 
 use crate::spec::value::SourceSpec;
@@ -24,6 +26,8 @@ impl Default for Registry {
     fn default() -> Self {
         let registry = Self { formats: Vec::new(), ops: Ops::default() }
             .format(|_| Ok(Tar::default()))
+            .format(|_| Ok(Parquet))
+            .format(|_| Ok(Arrow))
             .format(|_| Ok(JsonLines::default()))
             .format(|_| Ok(Tfds::default()))
             .format(|_| Ok(TfRecord::default()))
