@@ -2,6 +2,7 @@
 
 use feedline_core::{Error, Result};
 
+const MAX_BYTES: usize = 1 << 16;
 const MAX_NESTING: usize = 32;
 
 /// An argument of an op.
@@ -36,7 +37,14 @@ pub struct Call {
 
 impl Call {
     /// The calls of `pp`. As in big_vision, an empty place between two bars is no call.
+    /// `pp` may have up to 64 KiB.
     pub fn parse_all(pp: &str) -> Result<Vec<Self>> {
+        if pp.len() > MAX_BYTES {
+            return Err(Error::new(format!(
+                "it has {} bytes, and the limit is {MAX_BYTES}",
+                pp.len()
+            )));
+        }
         let (mut text, mut calls) = (Text(pp), Vec::new());
         loop {
             if !text.0.trim_start().is_empty() && !text.0.trim_start().starts_with('|') {
@@ -99,6 +107,8 @@ impl<'a> Text<'a> {
                 if after.take('=') {
                     *text = after;
                     call.keywords.push((name.into(), text.literal(0)?));
+                } else if !call.keywords.is_empty() {
+                    return Err(text.expected("an argument with a name"));
                 } else {
                     call.arguments.push(text.literal(0)?);
                 }
@@ -240,6 +250,7 @@ mod tests {
             ("f([1)", "expected `]` at `)`"),
             ("f(,)", "expected a Python literal at `,)`"),
             ("f(k=)", "expected a Python literal at `)`"),
+            ("f(k=1, 2)", "expected an argument with a name at `2)`"),
             ("f(true)", "expected a Python literal at `true)`"),
             ("f(nan)", "expected a Python literal at `nan)`"),
             ("f(1e999)", "expected a Python literal at `1e999)`"),
@@ -257,7 +268,7 @@ mod tests {
         for (open, close) in [("[", "]"), ("(", ")")] {
             let nested = |depth| format!("f({}{})", open.repeat(depth), close.repeat(depth));
             assert!(Call::parse_all(&nested(MAX_NESTING)).is_ok());
-            for depth in [MAX_NESTING + 1, 1_000_000] {
+            for depth in [MAX_NESTING + 1, 30_000] {
                 assert_eq!(refusal(&nested(depth)), "lists are nested over 32 deep");
             }
         }

@@ -12,16 +12,28 @@
 //! # Ok::<(), feedline_core::Error>(())
 //! ```
 //!
-//! The feature `image` adds the module `image`.
+//! The ops are also plain functions, in [`array`](mod@array) and `vision`. The feature `image` adds the modules
+//! `image` and `vision`, and the ops on pictures.
 
+mod args;
+pub mod array;
+mod builtin;
 mod call;
 pub mod decode;
-mod general;
 #[cfg(feature = "image")]
 pub mod image;
+mod keys;
 mod op;
+mod pp;
 mod registry;
+mod simd;
+mod spelling;
+#[cfg(feature = "image")]
+pub mod vision;
 
+pub use args::{Args, FromLiteral};
 pub use call::{Call, Literal};
-pub use op::Op;
-pub use registry::{Ops, Pp};
+pub use keys::Keys;
+pub use op::{Access, Op};
+pub use pp::Pp;
+pub use registry::Ops;

@@ -1,15 +1,18 @@
-//! Ops by name, and a `pp` string made of them.
+//! Ops by name.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use feedline_core::{Error, Fingerprint, Result, SampleRng};
-use feedline_loader::Example;
+use feedline_core::{Error, Fingerprint, Result};
 
+#[cfg(feature = "image")]
+use crate::builtin::pictures;
+use crate::builtin::{absent, arrays, choice, fields, text};
 use crate::call::Call;
-use crate::general;
 use crate::op::Op;
+use crate::pp::{Pp, Step};
+use crate::spelling::suggest;
 
 type Factory = Arc<dyn Fn(&Call) -> Result<Box<dyn Op>> + Send + Sync>;
 
@@ -19,7 +22,38 @@ pub struct Ops(BTreeMap<String, Factory>);
 
 impl Default for Ops {
     fn default() -> Self {
-        Self(BTreeMap::new()).with("drop", general::drop).with("keep", general::keep)
+        let ops = Self(BTreeMap::new())
+            .with("choice", choice::choice)
+            .with("clip_value_range", arrays::clip_value_range)
+            .with("coco_captions", fields::coco_captions)
+            .with("concat", arrays::concat)
+            .with("copy", fields::copy)
+            .with("drop", fields::drop)
+            .with("flatten", fields::flatten)
+            .with("keep", fields::keep)
+            .with("lower", text::lower)
+            .with("onehot", arrays::onehot)
+            .with("pad_to_shape", arrays::pad_to_shape)
+            .with("reshape", arrays::reshape)
+            .with("setdefault", fields::setdefault)
+            .with("squeeze_last_dim", arrays::squeeze_last_dim)
+            .with("strfmt", text::strfmt)
+            .with("value_range", arrays::value_range)
+            .with("vgg_value_range", arrays::vgg_value_range);
+        #[cfg(feature = "image")]
+        let ops = ops
+            .with("central_crop", pictures::central_crop)
+            .with("decode", pictures::decode)
+            .with("decode_jpeg_and_inception_crop", pictures::decode_jpeg_and_inception_crop)
+            .with("flip_lr", pictures::flip_lr)
+            .with("grayscale_to_rgb", pictures::grayscale_to_rgb)
+            .with("inception_crop", pictures::inception_crop)
+            .with("randaug", pictures::randaug)
+            .with("random_crop", pictures::random_crop)
+            .with("resize", pictures::resize)
+            .with("resize_long", pictures::resize_long)
+            .with("resize_small", pictures::resize_small);
+        ops
     }
 }
 
@@ -37,44 +71,34 @@ impl Ops {
 
     /// Makes the ops of `pp`.
     pub fn compile(&self, pp: &str) -> Result<Pp> {
-        let calls = Call::parse_all(pp).map_err(|error| error.context("pp"))?;
-        let step = |(at, call): (usize, &Call)| {
-            let make = self.0.get(&call.name).ok_or_else(|| {
-                Error::new(format!("pp: there is no op {}", call.name))
-                    .cure(format!("the ops are: {self:?}"))
-            })?;
+        self.steps(pp).map(Pp::new).map_err(|error| error.context("pp"))
+    }
+
+    fn steps(&self, pp: &str) -> Result<Vec<Step>> {
+        let calls = Call::parse_all(pp)?;
+        let mut steps: Vec<Step> = Vec::new();
+        for (at, call) in calls.iter().enumerate() {
+            let make = self.0.get(&call.name).ok_or_else(|| self.unknown(&call.name))?;
             let earlier = calls[..at].iter().filter(|other| other.name == call.name).count();
             let key = Fingerprint::new().bytes(call.name.as_bytes()).word(earlier as u64);
-            let op = make(call).map_err(|error| error.context(format!("pp: {}", call.name)))?;
-            Ok((call.name.clone(), key, op))
-        };
-        calls.iter().enumerate().map(step).collect::<Result<_>>().map(Pp)
+            let op = make(call).map_err(|error| error.context(&call.name))?;
+            steps.push(Step { name: call.name.clone(), key, op });
+            #[cfg(feature = "image")]
+            pictures::fuse_last(&mut steps);
+        }
+        Ok(steps)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        absent::refusal(name).unwrap_or_else(|| {
+            let names: Vec<_> = self.0.keys().map(String::as_str).collect();
+            Error::new(format!("there is no op {name}")).cure(suggest(name, "ops", &names))
+        })
     }
 }
 
 impl fmt::Debug for Ops {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.keys().map(String::as_str).collect::<Vec<_>>().join(", "))
-    }
-}
-
-/// The ops of one `pp` string, each with its name and the key of its random numbers.
-pub struct Pp(Vec<(String, Fingerprint, Box<dyn Op>)>);
-
-impl Pp {
-    /// Applies the ops in turn. An op's random numbers depend on `rng` and on its name, and not on
-    /// its place, so adding another op changes none of them.
-    pub fn apply(&self, example: &mut Example, rng: &mut SampleRng) -> Result<()> {
-        let sample = rng.below(u64::MAX);
-        self.0.iter().try_for_each(|(name, key, op)| {
-            op.apply(example, &mut SampleRng::keyed(key.word(sample)))
-                .map_err(|error| error.context(name))
-        })
-    }
-}
-
-impl fmt::Debug for Pp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|step| &step.0)).finish()
     }
 }

@@ -207,9 +207,11 @@ impl Decoder {
     fn decode(&self, sample: &Sample) -> Result<Example> {
         let mut typed = self.format.decode(sample).transpose()?;
         let Some(names) = &self.names else {
-            let by_endings =
-                if self.pp.is_some() { decode::fields_but_pictures } else { decode::fields };
-            return typed.map_or_else(|| by_endings(sample), Ok);
+            return match (typed, &self.pp) {
+                (Some(example), _) => Ok(example),
+                (None, Some(pp)) => decode::fields_for(sample, pp),
+                (None, None) => decode::fields(sample),
+            };
         };
         names.iter().try_fold(Example::new(), |example, name| {
             let value = match &mut typed {

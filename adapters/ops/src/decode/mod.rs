@@ -11,6 +11,7 @@ use feedline_loader::{Array, Example, Value};
 pub use self::containers::{gunzip, npz};
 pub use self::json::json;
 pub use self::text::{class, text};
+use crate::pp::Pp;
 
 /// An `npy` field.
 pub fn npy(bytes: &[u8]) -> Result<Array> {
@@ -39,21 +40,31 @@ pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
 /// `tokens.npy` and `tokens.npy.gz` become the field `tokens`, unless another field has that name or
 /// would get it.
 pub fn fields(sample: &Sample) -> Result<Example> {
-    all_fields(sample, true)
+    some_fields(sample, true, |_| true)
 }
 
-/// As [`fields`], but a picture stays a list of bytes, for an op to decode.
-pub fn fields_but_pictures(sample: &Sample) -> Result<Example> {
-    all_fields(sample, false)
+/// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but a picture stays a list of
+/// bytes for an op to decode. The sample's only picture is also `image`, and `cls` is also `label`,
+/// unless it has fields of those names.
+pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
+    let mut example = some_fields(sample, false, |name| pp.needs(name))?;
+    for name in ["image", "label"] {
+        if pp.needs(name) && find(sample, name).is_none() && find_alias(sample, name).is_some() {
+            example.set(name, named(sample, name, false)?);
+        }
+    }
+    Ok(example)
 }
 
-fn all_fields(sample: &Sample, pictures: bool) -> Result<Example> {
+fn some_fields(sample: &Sample, pictures: bool, wanted: impl Fn(&str) -> bool) -> Result<Example> {
     let mut example = Example::new();
     let mut add = |name: &str, value: Value| {
         if example.get(name).is_some() {
             return Err(Error::new(format!("two fields would be named {name}")));
         }
-        example.set(name, value);
+        if wanted(name) {
+            example.set(name, value);
+        }
         Ok(())
     };
     for (field, bytes) in sample.fields() {
@@ -61,6 +72,10 @@ fn all_fields(sample: &Sample, pictures: bool) -> Result<Example> {
         let mut others = sample.fields().map(|other| other.0).filter(|&other| other != field);
         let shared = others.any(|other| other == name || stem(other) == name);
         let name = if shared { field } else { name };
+        // The names of a container's arrays are known only once it is decoded.
+        if !wanted(name) && !is_container(field) {
+            continue;
+        }
         match decode(field, bytes, pictures)? {
             Decoded::One(value) => add(name, value)?,
             Decoded::Arrays(arrays) => arrays
@@ -97,6 +112,30 @@ fn holds_arrays(field: &str) -> bool {
     matches!(ending(field), "npy" | "npz" | "ten" | "tb")
 }
 
+fn is_container(field: &str) -> bool {
+    matches!(ending(field), "npz" | "ten" | "tb")
+}
+
+fn is_picture(ending: &str) -> bool {
+    const ENDINGS: [&str; 15] = [
+        "jpg", "jpeg", "jpe", "jfif", "png", "apng", "webp", "tif", "tiff", "gif", "bmp", "pbm",
+        "pgm", "ppm", "pnm",
+    ];
+    ENDINGS.contains(&ending)
+}
+
+/// For `image`, the sample's only picture, and for `label`, its field `cls`.
+fn find_alias<'a>(sample: &'a Sample, name: &str) -> Option<(&'a str, &'a [u8])> {
+    match name {
+        "image" => {
+            let mut pictures = sample.fields().filter(|field| is_picture(ending(field.0)));
+            pictures.next().filter(|_| pictures.next().is_none())
+        }
+        "label" => find(sample, "cls"),
+        _ => None,
+    }
+}
+
 /// The field that `name` stands for, with or without its endings, and its bytes.
 fn find<'a>(sample: &'a Sample, name: &str) -> Option<(&'a str, &'a [u8])> {
     let fields = sample.fields();
@@ -109,9 +148,10 @@ fn find<'a>(sample: &'a Sample, name: &str) -> Option<(&'a str, &'a [u8])> {
     })
 }
 
-/// Whether the sample has the field `name`, which may be given without its endings.
+/// Whether the sample has the field `name`, which may be given without its endings, or be
+/// `image` or `label` as in [`fields_for`].
 pub fn has(sample: &Sample, name: &str) -> bool {
-    find(sample, name).is_some()
+    find(sample, name).or_else(|| find_alias(sample, name)).is_some()
         || (find_container(sample, name).is_some() && named(sample, name, false).is_ok())
 }
 
@@ -119,14 +159,15 @@ pub fn has(sample: &Sample, name: &str) -> bool {
 fn find_container<'a>(sample: &'a Sample, name: &'a str) -> Option<(&'a str, &'a [u8], &'a str)> {
     name.rmatch_indices('.').find_map(|(dot, _)| {
         let (field, bytes) = find(sample, &name[..dot])?;
-        matches!(ending(field), "npz" | "ten" | "tb").then(|| (field, bytes, &name[dot + 1..]))
+        is_container(field).then(|| (field, bytes, &name[dot + 1..]))
     })
 }
 
-/// Decodes the field `name`, which may be given without its endings, or be one array of a field.
-/// Without `pictures`, a picture stays a list of bytes.
+/// Decodes the field `name`, which may be given without its endings, or be one array of a field,
+/// or `image` or `label` as in [`fields_for`]. Without `pictures`, a picture stays a list of bytes.
 pub fn named(sample: &Sample, name: &str, pictures: bool) -> Result<Value> {
-    let whole = find(sample, name).map(|(field, bytes)| (field, bytes, ""));
+    let whole = find(sample, name).or_else(|| find_alias(sample, name));
+    let whole = whole.map(|(field, bytes)| (field, bytes, ""));
     let (field, bytes, key) = match whole.or_else(|| find_container(sample, name)) {
         Some(found) => found,
         None => (name, sample.field(name)?, ""),
@@ -187,12 +228,7 @@ fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
                 return Ok(Decoded::Arrays(keys.zip(arrays).collect()));
             }
         },
-        "jpg" | "jpeg" | "jpe" | "jfif" | "png" | "apng" | "webp" | "tif" | "tiff" | "gif"
-        | "bmp" | "pbm" | "pgm" | "ppm" | "pnm"
-            if pictures =>
-        {
-            pixels(bytes)?.into()
-        }
+        _ if pictures && is_picture(ending) => pixels(bytes)?.into(),
         _ => Array::list(bytes).into(),
     }))
 }

@@ -11,12 +11,12 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
-const JPEG_MAGIC: &[u8] = &[0xff, 0xd8];
+pub(crate) const JPEG_MAGIC: &[u8] = &[0xff, 0xd8];
 const MAX_PIXELS: u64 = 1 << 27;
 /// Neither JPEG nor PNG packs more pixels into a byte, so a header that claims more is lying.
 const MAX_PIXELS_A_BYTE: u64 = 10_000;
 
-pub(super) fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
+pub(crate) fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<()> {
     let most = MAX_PIXELS.min((file_bytes as u64).saturating_mul(MAX_PIXELS_A_BYTE));
     match (1..=most).contains(&(u64::from(width) * u64::from(height))) {
         true => Ok(()),
@@ -27,14 +27,14 @@ pub(super) fn check_size(width: u32, height: u32, file_bytes: usize) -> Result<(
 }
 
 /// Decodes the rows that `choose` picks from the image's width and height.
-pub(super) fn decode_rows(
+pub(crate) fn decode_rows(
     bytes: &[u8],
     choose: impl FnOnce([u32; 2]) -> Range<u32>,
 ) -> Result<Raster> {
     if bytes.starts_with(JPEG_MAGIC) {
-        return jpeg(bytes, choose).map_err(|error| error.context("JPEG"));
+        return jpeg(bytes, false, choose);
     }
-    let raster = decode_whole(bytes)?;
+    let raster = decode_whole(bytes)?.without_alpha();
     let rows = choose([raster.width, raster.height]);
     Ok(raster.keep_rows(rows))
 }
@@ -48,12 +48,12 @@ pub fn pixels(bytes: &[u8]) -> Result<Array> {
 }
 
 /// Pixels of any depth, in the machine's byte order.
-pub(super) struct Raster {
-    pub(super) width: u32,
-    pub(super) height: u32,
-    pub(super) channels: usize,
-    pub(super) dtype: DType,
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Raster {
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+    pub(crate) channels: usize,
+    pub(crate) dtype: DType,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Raster {
@@ -75,19 +75,31 @@ impl Raster {
     }
 }
 
-/// Any format but JPEG.
-fn decode_whole(bytes: &[u8]) -> Result<Raster> {
+/// Any format but JPEG, with its alpha channel.
+pub(crate) fn decode_whole(bytes: &[u8]) -> Result<Raster> {
     use ImageFormat::{Bmp, Gif, Png, Pnm, Tiff, WebP};
     // Only these, although another crate of the program may turn on more.
-    let raster = match image::guess_format(bytes) {
-        Ok(Png) => png(bytes).map_err(|error| error.context("PNG")),
+    match image::guess_format(bytes) {
+        Ok(Png) => png(bytes, true).map_err(|error| error.context("PNG")),
         Ok(format @ (Bmp | Gif | Pnm | Tiff | WebP)) => other(bytes, format),
         _ => Err(Error::new("not a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM image")),
-    };
-    raster.map(Raster::without_alpha)
+    }
 }
 
-fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Raster> {
+/// The chosen rows of a JPEG. With `luma`, a picture that stores its brightness gives only that.
+pub(crate) fn jpeg(
+    bytes: &[u8],
+    luma: bool,
+    choose: impl FnOnce([u32; 2]) -> Range<u32>,
+) -> Result<Raster> {
+    jpeg_rows(bytes, luma, choose).map_err(|error| error.context("JPEG"))
+}
+
+fn jpeg_rows(
+    bytes: &[u8],
+    luma: bool,
+    choose: impl FnOnce([u32; 2]) -> Range<u32>,
+) -> Result<Raster> {
     // Stray bytes between headers do no harm, and are common. Only the pixels are read strictly.
     let options = DecoderOptions::default()
         .set_strict_mode(false)
@@ -98,7 +110,8 @@ fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Ras
     let (width, height) =
         decoder.info().map_or((0, 0), |info| (info.width.into(), info.height.into()));
     check_size(width, height, bytes.len())?;
-    let grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
+    let stored = decoder.input_colorspace();
+    let grey = stored == Some(ColorSpace::Luma) || (luma && stored == Some(ColorSpace::YCbCr));
     let colours = if grey { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
 
@@ -124,19 +137,32 @@ fn jpeg(bytes: &[u8], choose: impl FnOnce([u32; 2]) -> Range<u32>) -> Result<Ras
     Ok(raster(pixels))
 }
 
-fn png(bytes: &[u8]) -> Result<Raster> {
+/// Without `expand`, a palette is not applied, and values of under 8 bits are not scaled.
+pub(crate) fn png(bytes: &[u8], expand: bool) -> Result<Raster> {
     let mut decoder = png::Decoder::new(Cursor::new(bytes));
-    decoder.set_transformations(png::Transformations::EXPAND);
+    if expand {
+        decoder.set_transformations(png::Transformations::EXPAND);
+    }
     let (width, height) = decoder.read_header_info().map_err(Error::other)?.size();
     check_size(width, height, bytes.len())?;
     let mut reader = decoder.read_info().map_err(Error::other)?;
     let mut bytes = vec![0; reader.output_buffer_size().unwrap_or(0)];
     let frame = reader.next_frame(&mut bytes).map_err(Error::other)?;
+    if (frame.width, frame.height) != (width, height) {
+        return Err(Error::new("its first frame does not fill the picture"));
+    }
     let dtype = if frame.bit_depth == png::BitDepth::Sixteen { DType::U16 } else { DType::U8 };
     if dtype == DType::U16 {
         for value in bytes.as_chunks_mut::<2>().0 {
             *value = u16::from_be_bytes(*value).to_ne_bytes();
         }
+    }
+    let bits = frame.bit_depth as usize;
+    if bits < 8 {
+        let unpack = |row: &[u8], bit: usize| (row[bit / 8] << (bit % 8)) >> (8 - bits);
+        let rows = bytes.chunks_exact(frame.line_size);
+        bytes =
+            rows.flat_map(|row| (0..width as usize).map(move |x| unpack(row, x * bits))).collect();
     }
     Ok(Raster { width, height, channels: frame.color_type.samples(), dtype, bytes })
 }

@@ -18,7 +18,7 @@
 //! # Ok::<(), feedline_core::Error>(())
 //! ```
 
-mod codec;
+pub(crate) mod codec;
 
 use std::cell::RefCell;
 use std::fmt;

@@ -1,0 +1,67 @@
+//! A compiled `pp` string.
+
+use std::fmt;
+
+use feedline_core::{Error, Fingerprint, Result, SampleRng};
+use feedline_loader::{Example, Footprint};
+
+use crate::op::{Access, Op, covers};
+
+/// The bytes that the ops together may add to a sample.
+const MAX_GROWTH: usize = 1 << 31;
+
+pub(crate) struct Step {
+    pub(crate) name: String,
+    /// The key of the op's random numbers.
+    pub(crate) key: Fingerprint,
+    pub(crate) op: Box<dyn Op>,
+}
+
+/// The ops of one `pp` string.
+pub struct Pp {
+    steps: Vec<Step>,
+    accesses: Vec<Access>,
+}
+
+impl Pp {
+    pub(crate) fn new(steps: Vec<Step>) -> Self {
+        Self { accesses: steps.iter().map(|step| step.op.access()).collect(), steps }
+    }
+
+    /// Applies the ops in turn. An op's random numbers depend on `rng` and on its name, and not on
+    /// its place, so adding another op changes none of them.
+    pub fn apply(&self, example: &mut Example, rng: &mut SampleRng) -> Result<()> {
+        let sample = rng.below(u64::MAX);
+        let limit = example.footprint().saturating_add(MAX_GROWTH);
+        for Step { name, key, op } in &self.steps {
+            op.apply(example, &mut SampleRng::keyed(key.word(sample)))
+                .map_err(|error| error.context(name))?;
+            if example.footprint() > limit {
+                return Err(Error::new("the sample has grown by over 2 GiB").context(name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the result may depend on the input field `field`, or hold it. If not, the field need
+    /// not be read.
+    pub fn needs(&self, field: &str) -> bool {
+        // The first op that looks at the field or discards it decides.
+        let verdict = |access: &Access| match access {
+            Access::Any => Some(true),
+            Access::Fields { reads, .. } | Access::Keep(reads) if covers(reads, field) => {
+                Some(true)
+            }
+            Access::Fields { writes, .. } => writes.iter().any(|it| it == field).then_some(false),
+            Access::Keep(_) => (!field.starts_with('_')).then_some(false),
+            Access::Drop(names) => covers(names, field).then_some(false),
+        };
+        self.accesses.iter().find_map(verdict).unwrap_or(true)
+    }
+}
+
+impl fmt::Debug for Pp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.steps.iter().map(|step| &step.name)).finish()
+    }
+}
