@@ -58,6 +58,16 @@ impl Pp {
         };
         self.accesses.iter().find_map(verdict).unwrap_or(true)
     }
+
+    /// Whether some field whose name starts with `prefix` may be needed.
+    pub(crate) fn needs_any(&self, prefix: &str) -> bool {
+        let mut named = self.accesses.iter().flat_map(|access| match access {
+            Access::Fields { reads, .. } | Access::Keep(reads) => &reads[..],
+            _ => &[],
+        });
+        // The prefix itself stands for all the fields that no op names.
+        self.needs(prefix) || named.any(|name| name.starts_with(prefix) && self.needs(name))
+    }
 }
 
 impl fmt::Debug for Pp {

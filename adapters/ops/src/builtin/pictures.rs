@@ -68,30 +68,37 @@ fn file(array: &Array) -> Result<&[u8]> {
     }
 }
 
+#[derive(PartialEq)]
+enum Decoding {
+    Fast(Channels),
+    Precise(Channels),
+    Indices,
+}
+
 pub(crate) struct Decode {
     keys: Keys,
-    /// `None` for a mask's indices.
-    channels: Option<Channels>,
+    decoding: Decoding,
 }
 
 pub(crate) fn decode(call: &Call) -> Result<Decode> {
     let (keys, args) = Keys::bind(call, "image", &["channels", "precise", "indices"])?;
-    // Every JPEG is decoded precisely.
-    args.or("precise", false)?;
-    if !args.or("indices", false)? {
-        return Ok(Decode { keys, channels: Some(args.or("channels", Channels::Rgb)?) });
-    }
-    match args.or("channels", Channels::Grey)? {
-        Channels::Grey | Channels::Stored => Ok(Decode { keys, channels: None }),
-        _ => Err(Error::new("channels: indices have one channel")),
-    }
+    let (precise, indices) = (args.or("precise", false)?, args.or("indices", false)?);
+    let decoding =
+        match args.or("channels", if indices { Channels::Grey } else { Channels::Rgb })? {
+            Channels::Grey | Channels::Stored if indices => Decoding::Indices,
+            _ if indices => return Err(Error::new("channels: indices have one channel")),
+            channels if precise => Decoding::Precise(channels),
+            channels => Decoding::Fast(channels),
+        };
+    Ok(Decode { keys, decoding })
 }
 
 impl Op for Decode {
     fn apply(&self, example: &mut Example, _: &mut SampleRng) -> Result<()> {
-        self.keys.apply_array(example, |array| match self.channels {
-            Some(channels) => vision::decode(file(&array)?, channels),
-            None => vision::decode_indices(file(&array)?),
+        self.keys.apply_array(example, |array| match self.decoding {
+            Decoding::Fast(channels) => vision::decode(file(&array)?, channels),
+            Decoding::Precise(channels) => vision::decode_precise(file(&array)?, channels),
+            Decoding::Indices => vision::decode_indices(file(&array)?),
         })
     }
 
@@ -183,7 +190,7 @@ pub(crate) fn fuse_last(steps: &mut Vec<Step>) {
     let (decode, crop): (&dyn Any, &mut dyn Any) = (&*first.op, &mut *second.op);
     if let (Some(decode), Some(crop)) =
         (decode.downcast_ref::<Decode>(), crop.downcast_mut::<Inception>())
-        && decode.channels == Some(Channels::Rgb)
+        && decode.decoding == Decoding::Fast(Channels::Rgb)
         && !crop.decodes
         && [&crop.keys.input, &crop.keys.output] == [&decode.keys.output; 2]
     {

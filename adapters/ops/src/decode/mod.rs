@@ -40,14 +40,14 @@ pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
 /// `tokens.npy` and `tokens.npy.gz` become the field `tokens`, unless another field has that name or
 /// would get it.
 pub fn fields(sample: &Sample) -> Result<Example> {
-    some_fields(sample, true, |_| true)
+    needed_fields(sample, None)
 }
 
 /// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but a picture stays a list of
 /// bytes for an op to decode. The sample's only picture is also `image`, and `cls` is also `label`,
 /// unless it has fields of those names.
 pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
-    let mut example = some_fields(sample, false, |name| pp.needs(name))?;
+    let mut example = needed_fields(sample, Some(pp))?;
     for name in ["image", "label"] {
         if pp.needs(name) && find(sample, name).is_none() && find_alias(sample, name).is_some() {
             example.set(name, named(sample, name, false)?);
@@ -56,7 +56,8 @@ pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
     Ok(example)
 }
 
-fn some_fields(sample: &Sample, pictures: bool, wanted: impl Fn(&str) -> bool) -> Result<Example> {
+fn needed_fields(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
+    let wanted = |name: &str| pp.is_none_or(|pp| pp.needs(name));
     let mut example = Example::new();
     let mut add = |name: &str, value: Value| {
         if example.get(name).is_some() {
@@ -72,11 +73,11 @@ fn some_fields(sample: &Sample, pictures: bool, wanted: impl Fn(&str) -> bool) -
         let mut others = sample.fields().map(|other| other.0).filter(|&other| other != field);
         let shared = others.any(|other| other == name || stem(other) == name);
         let name = if shared { field } else { name };
-        // The names of a container's arrays are known only once it is decoded.
-        if !wanted(name) && !is_container(field) {
+        let holds_wanted = |pp: &Pp| is_container(field) && pp.needs_any(&format!("{name}."));
+        if !wanted(name) && !pp.is_some_and(holds_wanted) {
             continue;
         }
-        match decode(field, bytes, pictures)? {
+        match decode(field, bytes, pp.is_none())? {
             Decoded::One(value) => add(name, value)?,
             Decoded::Arrays(arrays) => arrays
                 .into_iter()

@@ -3,11 +3,11 @@
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
 
+use super::jpeg::Jpeg;
 use super::view::{Window, dimensions};
 use crate::array::concat;
 use crate::image::codec::{self, JPEG_MAGIC, Raster};
 
-const JPEG_END: &[u8] = &[0xff, 0xd9];
 const PNG_MAGIC: &[u8] = b"\x89PNG";
 
 /// The channels of a decoded picture.
@@ -25,7 +25,20 @@ pub enum Channels {
 
 /// Decodes a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM to `u8`. Of 16 bits, the upper 8 are kept.
 /// EXIF's orientation and colour profiles are not applied. A truncated file is an error.
+///
+/// As in TensorFlow, a JPEG is decoded with a fast DCT, which is about one level off on average.
 pub fn decode(bytes: &[u8], channels: Channels) -> Result<Array> {
+    let fast = Jpeg::open(bytes).and_then(|jpeg| {
+        let [height, width] = jpeg.size();
+        let grey = channels == Channels::Grey || (channels == Channels::Stored && jpeg.is_grey());
+        jpeg.decode(Window { top: 0, left: 0, height, width }, grey)
+    });
+    let Some(image) = fast else { return decode_precise(bytes, channels) };
+    Ok(with_channels(image.bytes(), dimensions(&image)?, channels).unwrap_or(image))
+}
+
+/// As [`decode`], but a JPEG is decoded with the accurate DCT, as Pillow does.
+pub fn decode_precise(bytes: &[u8], channels: Channels) -> Result<Array> {
     let raster = match bytes.starts_with(JPEG_MAGIC) {
         true => codec::jpeg(bytes, channels == Channels::Grey, |[_, height]| 0..height)?,
         false => codec::decode_whole(bytes)?,
@@ -39,18 +52,20 @@ pub(super) fn decode_window(
     bytes: &[u8],
     choose: impl FnOnce([usize; 2]) -> Window,
 ) -> Result<(Array, Window)> {
-    // A JPEG that may be truncated is decoded whole, so that its error does not depend on the crop.
-    if !bytes.starts_with(JPEG_MAGIC) || !bytes.ends_with(JPEG_END) {
-        let image = decode(bytes, Channels::Rgb)?;
+    let Some(jpeg) = Jpeg::open(bytes) else {
+        let image = decode_precise(bytes, Channels::Rgb)?;
         let [height, width, _] = dimensions(&image)?;
         return Ok((image, choose([height, width])));
+    };
+    let ([height, width], window) = (jpeg.size(), choose(jpeg.size()));
+    if let Some(image) = jpeg.decode(window, false) {
+        return Ok((image, Window { top: 0, left: 0, ..window }));
     }
-    let mut window = Window::default();
-    let raster = codec::jpeg(bytes, false, |[width, height]| {
-        window = choose([height as usize, width as usize]);
-        window.top as u32..(window.top + window.height) as u32
-    })?;
-    Ok((convert(raster, Channels::Rgb)?, Window { top: 0, ..window }))
+    let image = decode_precise(bytes, Channels::Rgb)?;
+    match image.shape() == [height, width, 3] {
+        true => Ok((image, window)),
+        false => Err(Error::new("JPEG: its headers give two sizes")),
+    }
 }
 
 /// Decodes a mask to one channel of its stored numbers: the indices of a palette PNG, or the values
@@ -90,25 +105,35 @@ fn convert(mut raster: Raster, channels: Channels) -> Result<Array> {
         }
         dtype => return Err(Error::new(format!("its pixels are {dtype}, not 8 or 16 bits"))),
     }
-    match (channels, raster.channels) {
+    let shape = [raster.height as usize, raster.width as usize, raster.channels];
+    with_channels(&raster.bytes, shape, channels).map_or_else(|| to_array(&raster), Ok)
+}
+
+/// The pixels with `channels`, unless they have those already.
+fn with_channels(bytes: &[u8], shape: [usize; 3], channels: Channels) -> Option<Array> {
+    Some(match (channels, shape[2]) {
         (Channels::Stored, _) | (Channels::Grey, 1) | (Channels::Rgb, 3) | (Channels::Rgba, 4) => {
-            to_array(&raster)
+            return None;
         }
-        (Channels::Grey, _) => Ok(map_pixels(&raster, |[red, green, blue, _]| {
+        (Channels::Grey, _) => map_pixels(bytes, shape, |[red, green, blue, _]| {
             // libpng's weights, as TensorFlow sets them.
             let sum = 9797 * u32::from(red) + 19_234 * u32::from(green) + 3737 * u32::from(blue);
             [(sum >> 15) as u8]
-        })),
-        (Channels::Rgb, _) => Ok(map_pixels(&raster, |[red, green, blue, _]| [red, green, blue])),
-        (Channels::Rgba, _) => Ok(map_pixels(&raster, |pixel| pixel)),
-    }
+        }),
+        (Channels::Rgb, _) => map_pixels(bytes, shape, |[red, green, blue, _]| [red, green, blue]),
+        (Channels::Rgba, _) => map_pixels(bytes, shape, |pixel| pixel),
+    })
 }
 
 /// Applies `map` to each pixel as RGBA.
-fn map_pixels<const N: usize>(raster: &Raster, map: impl Fn([u8; 4]) -> [u8; N]) -> Array {
-    let mut out = Array::zeros(DType::U8, &[raster.height as usize, raster.width as usize, N]);
-    let (pixels, bytes) = (out.bytes_mut().as_chunks_mut::<N>().0.iter_mut(), &raster.bytes);
-    match raster.channels {
+fn map_pixels<const N: usize>(
+    bytes: &[u8],
+    [height, width, channels]: [usize; 3],
+    map: impl Fn([u8; 4]) -> [u8; N],
+) -> Array {
+    let mut out = Array::zeros(DType::U8, &[height, width, N]);
+    let pixels = out.bytes_mut().as_chunks_mut::<N>().0.iter_mut();
+    match channels {
         1 => pixels.zip(bytes).for_each(|(to, &y)| *to = map([y, y, y, 255])),
         2 => pixels.zip(bytes.as_chunks().0).for_each(|(to, &[y, a])| *to = map([y, y, y, a])),
         3 => pixels.zip(bytes.as_chunks().0).for_each(|(to, &[r, g, b])| *to = map([r, g, b, 255])),

@@ -48,8 +48,8 @@ impl InceptionCrop {
         self.finish(View { window: self.draw(view.size(), rng), ..view })
     }
 
-    /// [`decode`](super::decode()) to RGB and then [`InceptionCrop::apply`], but quicker: a JPEG is
-    /// decoded only as far down as the crop reaches.
+    /// [`decode`](super::decode()) to RGB and then [`InceptionCrop::apply`], but quicker: of a JPEG
+    /// only the crop is decoded, so damage below it goes unnoticed. A truncated file is an error.
     pub fn decode(&self, bytes: &[u8], rng: &mut SampleRng) -> Result<Array> {
         self.check()?;
         let (image, window) = decode_window(bytes, |size| self.draw(size, rng))?;

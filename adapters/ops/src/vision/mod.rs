@@ -14,12 +14,13 @@
 mod crop;
 mod decode;
 mod inception;
+mod jpeg;
 mod randaug;
 mod resize;
 mod view;
 
 pub use self::crop::{central_crop, flip_lr, random_crop, random_flip_lr};
-pub use self::decode::{Channels, decode, decode_indices, grayscale_to_rgb};
+pub use self::decode::{Channels, decode, decode_indices, decode_precise, grayscale_to_rgb};
 pub use self::inception::InceptionCrop;
 pub use self::randaug::{Distortion, RandAugment};
 pub use self::resize::{Filter, Method, resize, resize_long, resize_small};

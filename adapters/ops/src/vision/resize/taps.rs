@@ -125,7 +125,11 @@ fn keys_table(at: usize, scale: f32, old: usize, weights: &mut Vec<f32>) -> usiz
     let (first, before) = (centre.floor() as i64 - 1, weights.len());
     for (pixel, distance) in (first..).zip([1.0 + offset, offset, 1.0 - offset, 2.0 - offset]) {
         if (0..old as i64).contains(&pixel) {
-            weights.push(Kernel::KeysTable.at(distance));
+            let x = f64::from(distance);
+            weights.push(match distance < 1.0 {
+                true => (1.5 * x - 2.5) * x * x + 1.0,
+                false => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
+            } as f32);
         }
     }
     normalize(&mut weights[before..]);
