@@ -1,0 +1,10 @@
+//! The ops, beside results that `scripts/pp_vectors.py` recorded from TensorFlow.
+
+mod arguments;
+mod common;
+mod general;
+mod needs;
+#[cfg(feature = "image")]
+mod pictures;
+#[cfg(feature = "image")]
+mod random;
