@@ -43,6 +43,7 @@ fn version_2_has_these_bytes_and_this_serde_value() {
         fresh_starts: vec![1, 3],
         shared_lane: true,
         corrected_at: 100,
+        began_in_version_1: true,
     };
     assert_eq!((state.history(), state.lanes()[0].waiting()[0].offset), (Some(&history), 4096));
 }

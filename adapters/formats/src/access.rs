@@ -40,11 +40,13 @@ pub(crate) fn describe(info: Info, shards: &[&Shard], is_held: bool) -> Info {
     if shards.iter().any(|shard| matches!(shard.records(), Some(Records::Members(_)))) {
         return info.cheap_in_any_order();
     }
-    if shards.iter().all(|shard| !shard.summary.is_sequential() || shard.is_plain_gzip()) {
+    if shards.iter().all(|shard| !shard.summary.is_sequential() || shard.summary.is_table) {
         return info;
     }
-    let overhead = info.samples().saturating_mul(SAMPLE_OVERHEAD);
-    let bytes = info.bytes().saturating_add(overhead);
+    // Version 1 of the order sized the windows of gzipped tar shards by their bytes alone.
+    let is_new = |shard: &&Shard| shard.summary.is_sequential() && !shard.is_plain_gzip();
+    let overhead = if shards.iter().any(is_new) { SAMPLE_OVERHEAD } else { 0 };
+    let bytes = info.bytes().saturating_add(info.samples().saturating_mul(overhead));
     let info = info.with_bytes(bytes);
     if is_held {
         return info.cheap_in_any_order();

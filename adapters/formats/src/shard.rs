@@ -236,7 +236,7 @@ impl Shard {
         }
     }
 
-    /// Whether it is compressed in a way that version 1 of the order knew, which has no teams.
+    /// Whether it is compressed in a way that version 1 of the order knew. It never takes `full`.
     pub(crate) fn is_plain_gzip(&self) -> bool {
         let Summary { compressed, is_zstd, is_table, format, .. } = self.summary;
         compressed && !is_zstd && (is_table || format == Summary::tag("webdataset"))

@@ -165,6 +165,15 @@ fn a_cut_file_is_an_error_and_an_index_shows_any_flipped_bit() {
 }
 
 #[test]
+fn the_sizes_that_decide_the_order_never_change() {
+    let bytes = |file| {
+        let batches = Config::new([data(file)]).unwrap().batch(1).open().unwrap();
+        batches.describe(World::single()).unwrap().sources[0].info.bytes()
+    };
+    assert_eq!(TYPED.map(bytes), [0, 0, 0]);
+}
+
+#[test]
 fn a_large_row_group_is_read_in_pieces_and_unwanted_columns_are_never_decoded() {
     const ROWS: i64 = 26_000;
     let text = |row: i64| format!("{row:.>1000}");

@@ -22,6 +22,8 @@ pub struct History {
     pub shared_lane: bool,
     /// The steps before this one were in version 1 of the order, where that differs. Otherwise 0.
     pub corrected_at: u64,
+    /// Whether the job began in version 1 of the order, and so keeps its lanes out of teams.
+    pub began_in_version_1: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! From what the user named to a list of shards.
 
+mod choice;
 mod detect;
 pub(crate) mod energon;
 mod folder;
@@ -7,8 +8,8 @@ mod named;
 pub(crate) mod names;
 pub(crate) mod repeats;
 pub(crate) mod splits;
+mod summaries;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,10 +20,11 @@ use self::detect::detect;
 use self::folder::{files_in, shards_among};
 use self::named::Named;
 use self::names::{BESIDE, Endings, ends_with};
-use self::splits::{ALL, TRAIN};
-use crate::format::{Format, Listed, Splits};
-use crate::index::manifest::{MANIFEST, Manifest};
-use crate::index::summary::{INDEX_SUFFIX, Summary};
+use self::splits::ALL;
+pub(crate) use self::splits::Wanted;
+use crate::format::{Format, Listed};
+use crate::index::manifest::MANIFEST;
+use crate::index::summary::INDEX_SUFFIX;
 
 /// The folders that are searched for remote shards' manifest: their own, and those above it.
 pub(crate) const MANIFEST_FOLDERS: usize = 3;
@@ -46,26 +48,6 @@ pub(crate) struct Listing {
     pub(crate) read_together: Option<Vec<Listed>>,
     /// Whether the format has kept every file that was found.
     is_complete: bool,
-}
-
-/// Which split to list.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Wanted<'a> {
-    Named(&'a str),
-    /// `train`, with a warning if there are others.
-    Default,
-    /// Every file, to be indexed.
-    Everything,
-}
-
-impl<'a> Wanted<'a> {
-    fn name(self) -> Option<&'a str> {
-        match self {
-            Self::Named(name) => Some(name),
-            Self::Default => Some(TRAIN),
-            Self::Everything => None,
-        }
-    }
 }
 
 impl Listing {
@@ -130,17 +112,19 @@ impl Listing {
                 }
             }
             let files = files?;
-            if format.is_none() && formats.len() > 1 {
-                shards_among(files.clone(), folder, Endings(usual.endings())).map_err(|error| {
-                    let names: Vec<&str> = formats.iter().map(|it| it.name()).collect();
-                    match error.to_string().contains("holds no") {
-                        true => error.cure(format!(
-                            "nor does it hold data in another format; `format` names one of: {}",
-                            names.join(", ")
-                        )),
-                        false => error,
-                    }
-                })?;
+            if format.is_none() && formats.len() > 1 && files.iter().all(|it| it.summary.is_none())
+            {
+                // A download that is under way shows the format.
+                all_endings
+                    .check_none_missing(files.iter().map(Listed::location), [].into_iter())?;
+                let names: Vec<&str> = formats.iter().map(|it| it.name()).collect();
+                return Err(Error::new(format!(
+                    "{folder} holds no .tar file, nor data in another known format"
+                ))
+                .cure(format!(
+                    "if the files' endings do not say, give `format`: {}",
+                    names.join(", ")
+                )));
             }
             first_folder = Some((folder.clone(), files));
         }
@@ -235,84 +219,6 @@ impl Listing {
         }
     }
 
-    /// Takes its shards from the splits that the format's metadata lists.
-    fn with_own_splits(mut self, splits: Splits, wanted: Wanted<'_>) -> Result<Self> {
-        (self.is_split, self.is_complete) = (true, false);
-        self.choose(splits, wanted, |splits| splits.into_values().flatten().collect())?;
-        for shard in self.shards.iter_mut().filter(|shard| shard.name.is_empty()) {
-            shard.name = shard.location.name_in(self.folder.as_ref())?;
-        }
-        Ok(self)
-    }
-
-    /// Keeps the shards whose names show that they are of the wanted split.
-    fn with_named_splits(mut self, wanted: Wanted<'_>, is_whole: bool) -> Result<Self> {
-        if self.format.split("", 0, TRAIN).is_some() {
-            return Ok(self);
-        }
-        let (all, is_tar) = (std::mem::take(&mut self.shards), self.format.name() == "webdataset");
-        let mut splits = splits::group(&all);
-        // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
-        if is_tar && wanted == Wanted::Default && splits.len() > 1 {
-            let names = splits::of_each(&all);
-            match is_whole && splits.contains_key(TRAIN) && names.iter().all(Option::is_some) {
-                true => self.read_together = Some(all.clone()),
-                false => splits = Splits::from([(TRAIN.into(), all.clone())]),
-            }
-        }
-        // One file is whatever split its user takes it for.
-        if let (1, Wanted::Named(TRAIN), false) = (splits.len(), wanted, is_whole) {
-            splits = Splits::from([(TRAIN.into(), all.clone())]);
-        }
-        let found = all.len();
-        self.choose(splits, wanted, |_| all)?;
-        self.is_complete &= self.shards.len() == found;
-        if is_whole && !is_tar {
-            splits::check_series(&self.shards)?;
-        }
-        Ok(self)
-    }
-
-    /// Takes the wanted one of `splits`, or what `all` makes of them.
-    fn choose(
-        &mut self,
-        mut splits: Splits,
-        wanted: Wanted<'_>,
-        all: impl FnOnce(Splits) -> Vec<Listed>,
-    ) -> Result<()> {
-        self.splits = splits.keys().cloned().collect();
-        let first = splits.values().flatten().next().map(|file| &file.location);
-        let place =
-            match self.folder.as_ref().filter(|_| splits.values().flatten().nth(1).is_some()) {
-                Some(folder) => folder.to_string(),
-                None => first.or(self.folder.as_ref()).map(Location::to_string).unwrap_or_default(),
-            };
-        let named = match wanted {
-            Wanted::Named(name) if name != ALL || splits.contains_key(ALL) => Some(name),
-            Wanted::Default => None,
-            _ => {
-                (self.split, self.shards) = (Some(ALL.into()), all(splits));
-                return Ok(());
-            }
-        };
-        let name = splits::choose(&self.splits, named).map_err(|error| error.context(&place))?;
-        if self.splits.len() > 1 {
-            // The other splits' shards stay in the manifest.
-            self.listed.clear();
-            if named.is_none() {
-                let all = self.splits.join(", ");
-                warn(format_args!(
-                    "{place} has the splits {all} and none is named, so {name} is used"
-                ));
-            }
-        }
-        (self.split, self.shards) = (Some(name.into()), splits.remove(name).unwrap_or_default());
-        match self.shards.is_empty() {
-            true => Err(Error::new(format!("{place}: the split {name} has no file"))),
-            false => Ok(()),
-        }
-    }
-
     /// The numbers of the shards that version 1 of the order read: it took a folder's marker for
     /// the folder, and so read those shards again.
     pub(crate) fn with_marked_folders(&self) -> Vec<usize> {
@@ -332,55 +238,6 @@ impl Listing {
         }
         numbers.extend(next..self.shards.len());
         numbers
-    }
-
-    /// Takes remote shards' summaries from the nearest manifest. It never decides which shards there
-    /// are, so that one that was added later is not left out.
-    pub(crate) fn consult_manifest(&mut self) -> Result<()> {
-        let remote = self.folder.clone().filter(Location::is_remote);
-        for folder in std::iter::successors(remote, Location::parent).take(MANIFEST_FOLDERS) {
-            if self.shards.iter().all(|shard| shard.summary.is_some() || shard.members.is_some()) {
-                break;
-            }
-            let Some(manifest) = Manifest::find(&folder)? else { continue };
-            if self.listed.contains(&folder) && self.is_complete {
-                manifest.check_no_splits(&folder)?;
-                self.check_complete(&folder, &manifest)?;
-            }
-            for shard in self.shards.iter_mut().filter(|shard| shard.summary.is_none()) {
-                let summary = manifest.shards.get(&shard.location.name_in(Some(&folder))?).copied();
-                let fits = |it: &Summary| shard.size.is_none_or(|size| size == it.file_bytes);
-                shard.summary = summary.filter(fits).map(Box::new);
-            }
-        }
-        Ok(())
-    }
-
-    /// A store may end a listing early with no sign of it. A shard that was deleted is no fault.
-    fn check_complete(&self, folder: &Location, manifest: &Manifest) -> Result<()> {
-        let listed: HashSet<&Location> = self.shards.iter().map(Listed::location).collect();
-        let is_hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
-        let names = manifest
-            .shards
-            .keys()
-            .filter(|name| !is_hidden(name) && ends_with(name, self.format.endings()));
-        let missing: Vec<Location> =
-            names.map(|name| folder.join(name)).filter(|it| !listed.contains(it)).collect();
-        let Some(last) = missing.last() else { return Ok(()) };
-        match last.start(1) {
-            Ok(_) => Err(Error::new(format!(
-                "the store's listing of {folder} lacks {last}, which exists"
-            ))
-            .cure(format!("name the shards by a brace pattern or by their {MANIFEST}"))),
-            Err(error) if last.is_absent(&error) => {
-                let count = missing.len();
-                warn(format_args!(
-                    "shards that are in the manifest and not in the store: {count}, such as {last}; finish the upload, or run `feedline index --keep-indexes`"
-                ));
-                Ok(())
-            }
-            Err(error) => Err(error),
-        }
     }
 }
 

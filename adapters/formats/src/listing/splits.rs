@@ -11,6 +11,26 @@ use crate::format::{Listed, Splits};
 pub(crate) const ALL: &str = "all";
 pub(crate) const TRAIN: &str = "train";
 
+/// Which split to list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Wanted<'a> {
+    Named(&'a str),
+    /// `train`, with a warning if there are others.
+    Default,
+    /// Every file, to be indexed.
+    Everything,
+}
+
+impl<'a> Wanted<'a> {
+    pub(super) fn name(self) -> Option<&'a str> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Default => Some(TRAIN),
+            Self::Everything => None,
+        }
+    }
+}
+
 /// The usual name of the split that `word` stands for.
 pub(crate) fn usual_name(word: &str) -> Option<&'static str> {
     match &*word.to_ascii_lowercase() {

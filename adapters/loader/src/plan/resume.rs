@@ -32,7 +32,7 @@ impl Plan {
     }
 
     fn take_over_version_1(&mut self, state: &State) -> Result<()> {
-        self.history.fingerprint = state.fingerprint();
+        (self.history.fingerprint, self.history.began_in_version_1) = (state.fingerprint(), true);
         if state.check(&self.identity_in_version_1(false)?).is_err() {
             state.check(&self.identity_in_version_1(true)?)?;
             let faults = self.sources.iter().filter_map(|source| source.config.info.misread());

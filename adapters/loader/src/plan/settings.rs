@@ -72,6 +72,14 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Whether the job that the run belongs to began in version 1 of the order.
+    pub(crate) fn began_in_version_1(&self) -> bool {
+        match &self.state {
+            Some(state) => state.history().is_none_or(|history| history.began_in_version_1),
+            None => self.history.as_ref().is_some_and(|history| history.began_in_version_1),
+        }
+    }
+
     /// Whether the run is an evaluation whose rows hold several documents. Hosts with examples of
     /// their own could not know each other's numbers of such rows.
     pub(crate) fn packs_eval(&self) -> bool {

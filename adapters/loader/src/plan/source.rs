@@ -47,6 +47,9 @@ impl PlannedSource {
         }
         if info.sequential && shuffle == Shuffle::Window {
             order = match (&info.groups, info.parts()) {
+                (Some((groups, _)), _) if settings.began_in_version_1() => {
+                    order.whole_files(groups.to_vec())
+                }
                 (Some((groups, most)), _) => order.whole_files(groups.to_vec()).max_readers(*most),
                 (None, []) => order.whole_files([samples]),
                 (None, parts) => order.whole_files(parts.iter().map(|part| part.1)),

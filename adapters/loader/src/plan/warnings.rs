@@ -37,14 +37,16 @@ impl Plan {
 
     fn remote_cost(&self, PlannedSource { config, order, .. }: &PlannedSource) -> Option<String> {
         let (title, samples) = (config.title(), order.samples());
-        let (files, lanes) = (config.info.parts().len().max(1), self.layout.lanes());
+        let groups = config.info.groups.as_ref().map(|(groups, _)| groups.len());
+        let (files, lanes) =
+            (groups.unwrap_or(config.info.parts().len()).max(1), self.layout.lanes());
         match order.shuffle() {
             _ if !config.info.remote || config.info.any_order => None,
             Shuffle::Full => Some(format!(
                 "{title} is remote, so a full shuffle takes a request for each of its {samples} samples in every epoch; the window shuffle takes one for each MiB"
             )),
             Shuffle::Window
-                if config.info.sequential && config.info.groups.is_none() && files < lanes =>
+                if config.info.sequential && order.team_size() == 1 && files < lanes =>
             {
                 Some(format!(
                     "{title} is remote and compressed, so its {lanes} lanes fetch its {files} files many times in every epoch; use fewer lanes, or decompress them"
