@@ -105,6 +105,13 @@ def encode(image: Image.Image, kind: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
+def resampled(subsampling: int, factors: int) -> bytes:
+    """A JPEG with sampling factors that Pillow does not write, and as many blocks as before."""
+    file = encode(Image.fromarray(picture(27, 29)), "JPEG", subsampling=subsampling, optimize=True)
+    at = file.index(b"\xff\xc0") + 11
+    return file[:at] + bytes([factors]) + file[at + 1 :]
+
+
 def files() -> dict[str, bytes]:
     rgba = Image.fromarray(picture(19, 21, 4))
     rgb, grey = rgba.convert("RGB"), rgba.convert("L")
@@ -119,6 +126,10 @@ def files() -> dict[str, bytes]:
         "narrow.jpg": encode(rgb.crop((8, 0, 11, 19)), "JPEG"),
         "restarts.jpg": encode(rgb, "JPEG", subsampling=0, restart_marker_blocks=2),
         "progressive.jpg": encode(rgb, "JPEG", progressive=True),
+        "progressive_444.jpg": encode(rgb, "JPEG", progressive=True, subsampling=0, quality=97),
+        "440.jpg": resampled(1, 0x12),
+        "411.jpg": resampled(2, 0x41),
+        "rgb.jpg": encode(rgb, "JPEG", keep_rgb=True),
         "grey.jpg": encode(grey, "JPEG"),
         "cmyk.jpg": cmyk,
         # Pillow writes no YCCK, so the same planes are declared to be that.

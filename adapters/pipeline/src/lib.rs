@@ -90,6 +90,8 @@ mod manual {
     struct Criteo;
     #[doc = include_str!("../../../docs/scale.md")]
     struct Scale;
+    #[doc = include_str!("../../../docs/preprocessing.md")]
+    struct Preprocessing;
     #[doc = include_str!("../../../docs/architecture.md")]
     struct Architecture;
 }

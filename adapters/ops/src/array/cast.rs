@@ -25,6 +25,7 @@ macro_rules! with_type {
 }
 
 /// The array as `dtype`. Numbers are clipped to its range, and then rounded towards zero.
+#[allow(clippy::unnecessary_cast, reason = "one body serves every pair of types")]
 pub(crate) fn cast(array: &Array, dtype: DType) -> Result<Cow<'_, Array>> {
     if array.dtype() == dtype {
         return Ok(Cow::Borrowed(array));

@@ -40,23 +40,33 @@ pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
 /// `tokens.npy` and `tokens.npy.gz` become the field `tokens`, unless another field has that name or
 /// would get it.
 pub fn fields(sample: &Sample) -> Result<Example> {
-    needed_fields(sample, None)
+    needed_fields(sample, true, None)
 }
 
 /// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but a picture stays a list of
 /// bytes for an op to decode. The sample's only picture is also `image`, and `cls` is also `label`,
 /// unless it has fields of those names.
 pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
-    let mut example = needed_fields(sample, Some(pp))?;
+    let example = fields_and_aliases(sample, Some(pp))?;
+    // With none of its fields `pp` most likely fails, and its error can then name the right one.
+    if example.iter().len() == 0 {
+        return fields_and_aliases(sample, None).or(Ok(example));
+    }
+    Ok(example)
+}
+
+fn fields_and_aliases(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
+    let mut example = needed_fields(sample, false, pp)?;
     for name in ["image", "label"] {
-        if pp.needs(name) && find(sample, name).is_none() && find_alias(sample, name).is_some() {
+        let wanted = pp.is_none_or(|pp| pp.needs(name));
+        if wanted && find(sample, name).is_none() && find_alias(sample, name).is_some() {
             example.set(name, named(sample, name, false)?);
         }
     }
     Ok(example)
 }
 
-fn needed_fields(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
+fn needed_fields(sample: &Sample, pictures: bool, pp: Option<&Pp>) -> Result<Example> {
     let wanted = |name: &str| pp.is_none_or(|pp| pp.needs(name));
     let mut example = Example::new();
     let mut add = |name: &str, value: Value| {
@@ -77,7 +87,7 @@ fn needed_fields(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
         if !wanted(name) && !pp.is_some_and(holds_wanted) {
             continue;
         }
-        match decode(field, bytes, pp.is_none())? {
+        match decode(field, bytes, pictures)? {
             Decoded::One(value) => add(name, value)?,
             Decoded::Arrays(arrays) => arrays
                 .into_iter()

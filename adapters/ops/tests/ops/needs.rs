@@ -5,7 +5,7 @@ use feedline_formats::{Sample, WebDataset};
 use feedline_loader::{Array, Example, Pipeline, Value, World};
 use feedline_ops::{Ops, decode};
 
-use crate::common::names;
+use crate::common::{assert_fails, names, run};
 
 #[test]
 fn a_field_is_needed_if_an_op_reads_it_or_it_reaches_the_end() {
@@ -56,6 +56,7 @@ fn the_only_picture_is_also_image_and_cls_also_label() {
     assert_eq!(fields_for(&one, "keep('image', 'label')"), wanted);
     assert_eq!(decode::named(&one, "image", false).unwrap(), picture);
     assert!(decode::has(&one, "image") && decode::has(&one, "label"));
+    assert_fails(run("keep('imag')", fields_for(&one, "keep('imag')"), 0), "did you mean image?");
 
     let two = sample(&[("jpg", "abc"), ("mask.png", "def")]);
     assert_eq!(names(&fields_for(&two, "")), ["jpg", "mask"]);

@@ -48,6 +48,8 @@ impl Frame {
             (0..2).all(|axis| max_sampling[axis].is_multiple_of(it.sampling[axis]))
         };
         let is_sound = rest.len() == usize::from(count) * 3
+            // A block takes at least one bit, so a header that claims more blocks is lying.
+            && usize::from(size[0]) * usize::from(size[1]) / 1024 <= file_bytes
             && max_sampling.iter().all(|&most| most <= 4)
             && components.iter().all(divides);
         let size = size.map(usize::from);

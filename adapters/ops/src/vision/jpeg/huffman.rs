@@ -22,7 +22,7 @@ pub(super) struct Symbol {
 pub(super) struct Table {
     /// By the next bits, for the short codes.
     fast: [Symbol; 1 << FAST_BITS],
-    /// The long codes in order, each after the last 16 bits that start with it.
+    /// The other codes in order, each after the last 16 bits that start with it.
     slow: Vec<(u16, Symbol)>,
 }
 
@@ -43,7 +43,7 @@ impl Table {
             let end = start + (1 << (16 - length));
             let last = u16::try_from(end - 1).ok()?;
             match usize::from(length) {
-                ..=FAST_BITS => {
+                ..=FAST_BITS if size <= MAX_SIZE => {
                     table.fast[start >> (16 - FAST_BITS)..end >> (16 - FAST_BITS)].fill(symbol);
                 }
                 _ => table.slow.push((last, symbol)),

@@ -48,6 +48,13 @@ pub(super) fn resample<E: Level>(
 ) -> Result<Array> {
     let (channels, values) = (view.channels, view.image.values::<E>()?);
     let mut out = limit::zeros(E::DTYPE, &[down.starts.len(), across.starts.len(), channels])?;
+    // What lies between the passes is never held whole, but its size bounds the work.
+    match order {
+        Order::AcrossFirst { .. } => {
+            limit::check(DType::U8, &[view.window.height, across.starts.len(), channels])?
+        }
+        _ => limit::check(DType::U8, &[down.starts.len(), view.window.width, channels])?,
+    }
     let floats = |pixels: usize| {
         limit::check(DType::F32, &[pixels, channels]).map(|()| vec![0.0; pixels * channels + LANES])
     };
