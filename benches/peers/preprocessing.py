@@ -3,10 +3,12 @@
 Usage: preprocessing.py BIG_VISION_CHECKOUT
 First: cargo build --release -p feedline-ops --features image --example time_pp
 
-Both work on one core, on JPEGs that are in memory. Each figure is the best of several rounds.
+Both work on one core, on JPEGs that are in memory. Each figure is CPU time, in the best of
+several rounds.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -40,6 +42,17 @@ def write_pictures(folder: Path) -> None:
         Image.fromarray(pixels).save(path, quality=94, subsampling=number % 2 * 2)
 
 
+def feedline(folder: Path, pp: str) -> float:
+    """CPU milliseconds for one picture, with the start of the process and reading the files."""
+    times = []
+    for _ in range(ROUNDS):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        command = [str(ROOT / "target/release/examples/time_pp"), str(folder), "1", pp]
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return min(times) * 1000 / PICTURES
+
+
 def tf_data(folder: Path, pp: str) -> float:
     """CPU milliseconds for one picture."""
     files = [path.read_bytes() for path in folder.iterdir()]
@@ -67,8 +80,7 @@ def main() -> None:
         write_pictures(folder)
         print(f"{sum(it.stat().st_size for it in folder.iterdir()) // PICTURES} bytes a picture")
         for work, pp in STRINGS.items():
-            command = [str(ROOT / "target/release/examples/time_pp"), name, str(ROUNDS), pp]
-            ours, theirs = float(subprocess.check_output(command)), tf_data(folder, pp)
+            ours, theirs = feedline(folder, pp), tf_data(folder, pp)
             print(f"{work}: feedline {ours:.2f} ms, tf.data {theirs:.2f} ms: {theirs / ours:.2f}x")
 
 
