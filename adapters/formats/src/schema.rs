@@ -27,13 +27,18 @@ impl Schema {
 
     /// Refuses a file whose wanted columns differ from those of an earlier one.
     pub(crate) fn check(&self, blob: &Blob, groups: &Groups) -> Result<()> {
-        if groups.rows() == 0 {
+        if groups.rows() == 0 || groups.schema.is_empty() {
             return Ok(());
         }
         let file = blob.location();
         let own = groups.schema.iter().filter(|(name, _)| self.columns.wants(name));
         let own: Known =
             own.map(|(name, kind)| (name.clone(), (kind.clone(), file.clone()))).collect();
+        if own.is_empty() {
+            let names: Vec<&str> = groups.schema.iter().map(|(name, _)| &**name).collect();
+            return Err(Error::new(format!("{file} has none of the fields that are wanted"))
+                .cure(format!("its columns are: {}", names.join(", "))));
+        }
         let differ = |problem: String| {
             Err(Error::new(problem)
                 .cure("leave the column out with `fields`, or make the files alike"))

@@ -10,6 +10,8 @@ use feedline_ops::{Pp, decode};
 use crate::record::Record;
 use crate::spec::value::{SourceSpec, Spec};
 
+const SEE_FIELDS: &str = "`feedline inspect` shows the fields";
+
 pub(crate) fn lowercase<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     names.into_iter().map(|name| name.to_lowercase()).collect()
 }
@@ -124,7 +126,10 @@ impl Decoder {
         if self.decodes {
             let mut fields = self.decode(sample)?;
             if let Some(pp) = &self.pp {
-                pp.apply(&mut fields, rng)?;
+                // A format decodes only the wanted fields, so an op's error cannot list the others.
+                let has_none = fields.iter().len() == 0;
+                pp.apply(&mut fields, rng)
+                    .map_err(|it| if has_none { it.cure(SEE_FIELDS) } else { it })?;
             }
             if self.keeps_fields {
                 record.fields = fields;
@@ -157,8 +162,7 @@ impl Decoder {
         let Some(names) = &self.names else { return Ok(all) };
         let lacks = |name: &&String| all.iter().all(|(field, _)| !stands_for(name, field));
         if let Some(name) = names.iter().find(lacks) {
-            return Err(Error::new(format!("there is no field {name}"))
-                .cure("`feedline inspect` shows the fields"));
+            return Err(Error::new(format!("there is no field {name}")).cure(SEE_FIELDS));
         }
         let is_named = |field: &str| names.iter().any(|name| stands_for(name, field));
         // A packed key is in lower case.

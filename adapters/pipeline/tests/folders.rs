@@ -60,7 +60,6 @@ fn names_show_splits_which_are_never_read_as_one_by_default() {
         ("data/train-00000-of-00001.parquet", "data/test-00000-of-00001.parquet", "test"),
         ("data/train-00000-of-00001.parquet", "data/test_hard-00000-of-00001.parquet", "test_hard"),
         ("en/train/0000.parquet", "en/validation/0000.parquet", "val"),
-        ("part-0.parquet", "my_dev_set.parquet", "validation"),
         ("set-train-0000.tar", "set-validation-00.tar", "validation"),
     ] {
         let folder = folder(&format!("{train} {other} README.md logo.png"));
@@ -70,6 +69,12 @@ fn names_show_splits_which_are_never_read_as_one_by_default() {
         assert_eq!(keys(folder.path(), "all").unwrap().split(' ').count(), 2);
         assert!(refusal(folder.path(), "nothing").contains("the splits are"));
     }
+    let unclear = folder("part-0.parquet my_dev_set.parquet");
+    assert!(
+        refusal(unclear.path(), "")
+            .contains("my_dev_set.parquet is named for the split validation")
+    );
+    assert_eq!(keys(unclear.path(), "train").unwrap(), "part-0.parquet/0");
     let hub = folder("data/train-00000-of-00001.parquet data/test-00000-of-00001.parquet");
     assert_eq!(
         keys(hub.path().join("data/*.parquet"), "").unwrap(),

@@ -25,12 +25,24 @@ impl Listing {
         }
         let (all, is_tar) = (std::mem::take(&mut self.shards), self.format.name() == "webdataset");
         let mut splits = splits::group(&all);
-        // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
-        if is_tar && wanted == Wanted::Default && splits.len() > 1 {
+        if wanted == Wanted::Default && splits.len() > 1 {
             let names = splits::of_each(&all);
-            match is_whole && splits.contains_key(TRAIN) && names.iter().all(Option::is_some) {
-                true => self.read_together = Some(all.clone()),
-                false => splits = Splits::from([(TRAIN.into(), all.clone())]),
+            let unnamed = names.iter().position(Option::is_none);
+            let held_out = splits.iter().find(|(name, _)| *name != TRAIN);
+            match (unnamed, held_out) {
+                // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
+                (None, _) if is_tar && is_whole && splits.contains_key(TRAIN) => {
+                    self.read_together = Some(all.clone())
+                }
+                _ if is_tar => splits = Splits::from([(TRAIN.into(), all.clone())]),
+                (Some(unnamed), Some((split, files))) => {
+                    let (named, unnamed) = (&files[0].location, &all[unnamed].location);
+                    return Err(Error::new(format!(
+                        "{named} is named for the split {split}, and {unnamed} for none"
+                    ))
+                    .cure("give `split`: train leaves the first out, and all reads both"));
+                }
+                _ => {}
             }
         }
         // One file is whatever split its user takes it for.
