@@ -152,7 +152,7 @@ fn a_job_that_began_in_version_1_forms_no_teams() {
     let batches = Pipeline::new(set()).batch(BATCH);
     let first_rows = |batches: feedline_loader::Batches<Vec<Sample>>| {
         let batch = batches.start(World::single())?.next().unwrap()?;
-        Result::Ok(batch.ids().iter().map(|id| id.index).collect::<Vec<_>>())
+        Result::<_>::Ok(batch.ids().iter().map(|id| id.index).collect::<Vec<_>>())
     };
     // One team reads the first window, and lone lanes each start at a place of their own.
     assert!(first_rows(batches.clone()).unwrap().iter().all(|&row| row < 1500));

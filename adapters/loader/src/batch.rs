@@ -129,8 +129,11 @@ impl<T> Rows<'_, T> {
 
     /// An error that names the sample in `row`.
     pub fn error(&self, row: usize, message: impl Display) -> Error {
+        self.name(row, Error::new(message))
+    }
+
+    pub(crate) fn name(&self, row: usize, error: Error) -> Error {
         let Contents { ids, keys, .. } = self.contents;
-        let error = Error::new(message);
         match self.contents.row(row).next() {
             Some(at) if at < keys.len() => error.context(format!("sample {}", keys.get(at))),
             Some(at) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result, SampleRng};
 use feedline_formats::{Columns, FileSet, Sample};
-use feedline_loader::{Example, PackLong, Pipeline, Value};
+use feedline_loader::{Arrays, Example, PackLong, Pipeline, Rows, Value};
 use feedline_ops::{Pp, decode};
 
 use crate::record::Record;
@@ -83,6 +83,7 @@ pub(crate) struct Decoder {
     /// must not depend on the latter.
     decodes: bool,
     keeps_fields: bool,
+    skips_errors: bool,
     checksums: bool,
 }
 
@@ -103,12 +104,28 @@ impl Decoder {
             is_packed,
             decodes: keeps_fields || spec.skip_errors || pp.is_some() || files.format().is_typed(),
             keeps_fields,
+            skips_errors: spec.skip_errors,
             // Only with truncation does an evaluation have one document in a row.
             checksums: match packs {
                 true => options.checksums && spec.pack_long == Some(PackLong::Truncate),
                 false => options.checksums || !options.decode,
             },
         }
+    }
+
+    /// Whether [`Decoder::collate`] gives what this stage and a plain batch would.
+    pub(crate) fn can_wait_for_batch(&self) -> bool {
+        let is_plain =
+            self.pp.is_none() && !self.is_packed && !self.skips_errors && !self.checksums;
+        is_plain && self.keeps_fields && self.files.format().is_typed()
+    }
+
+    /// Decodes the records of a batch, and writes its columns.
+    pub(crate) fn collate(&self, rows: &Rows<'_, Record>, out: &mut Arrays) -> Result<()> {
+        let decode = |record: &Record| {
+            record.stored.as_ref().map_or(Ok(Example::new()), |it| self.decode(it))
+        };
+        Example::collate_decoded(rows, decode, out)
     }
 
     pub(crate) fn after(self, records: Pipeline<Record>) -> Pipeline<Record> {

@@ -59,17 +59,20 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
             };
             first.columnar().is_some() && spec.pack.is_empty() && active().all(is_plain)
         });
+    let decoder = |source: &SourceSpec, open: &Opened| {
+        let wishes = Wishes { decode: options.decode, checksums: options.checksums };
+        Decoder::new(spec, source, &open.files, open.pp.as_ref(), wishes)
+    };
+    // Nor does a lone source whose records need only be taken apart.
+    let only = active().next().filter(|_| active().count() == 1 && columnar.is_none());
+    let late = only.map(|(source, open)| decoder(source, open)).filter(Decoder::can_wait_for_batch);
     let staged = |number: usize| {
         let Some(open) = &opened[number] else {
             unreachable!("a source of weight 0 is never opened")
         };
-        match columnar {
-            Some(_) => open.pipeline.clone(),
-            None => {
-                let wishes = Wishes { decode: options.decode, checksums: options.checksums };
-                Decoder::new(spec, &spec.sources[number], &open.files, open.pp.as_ref(), wishes)
-                    .after(open.pipeline.clone())
-            }
+        match columnar.is_some() || late.is_some() {
+            true => open.pipeline.clone(),
+            false => decoder(&spec.sources[number], open).after(open.pipeline.clone()),
         }
     };
     let mut pipeline = match &spec.sources[..] {
@@ -87,15 +90,18 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
     if spec.skip_errors {
         pipeline = pipeline.skip_errors();
     }
-    let batches = match columnar.clone() {
-        Some(format) => pipeline.batch_arrays_with(batch, move |rows, out| {
+    let batches = match (columnar.clone(), late) {
+        (Some(format), _) => pipeline.batch_arrays_with(batch, move |rows, out| {
             let samples: Vec<_> = rows.iter().map(|row| row?.stored.as_ref()).collect();
             format.columnar().map_or(Ok(()), |columnar| columnar.collate(&samples, out))
         }),
         // With keys, a sample that does not fit its batch is named by its file.
-        None if spec.pack.is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
-        None if spec.pack.is_empty() => pipeline.batch_arrays(batch),
-        None => pipeline.batch_packed(batch, packing(spec)),
+        (_, Some(decoder)) => {
+            pipeline.batch_arrays_with(batch, move |rows, out| decoder.collate(rows, out)).keys()
+        }
+        _ if spec.pack.is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
+        _ if spec.pack.is_empty() => pipeline.batch_arrays(batch),
+        _ => pipeline.batch_packed(batch, packing(spec)),
     };
     Ok(match spec.lanes {
         Some(lanes) => batches.lanes(lanes),

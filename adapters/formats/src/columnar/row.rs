@@ -5,6 +5,7 @@
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType, Example, Value};
+use smallvec::SmallVec;
 
 const NULL: u8 = 0;
 const TEXT: u8 = 1;
@@ -68,7 +69,10 @@ fn sized<'a>(row: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Takes one cell from the start of `row`.
-fn cell<'a>(row: &mut &'a [u8], shape: &mut Vec<usize>) -> Option<(&'a str, Result<Value>)> {
+fn cell<'a>(
+    row: &mut &'a [u8],
+    shape: &mut SmallVec<[usize; 4]>,
+) -> Option<(&'a str, Result<Value>)> {
     let (name, &tag) = (str::from_utf8(sized(row)?).ok()?, row.split_off_first()?);
     shape.clear();
     for _ in 0..if tag >= ARRAY { *row.split_off_first()? } else { 0 } {
@@ -88,7 +92,7 @@ fn cell<'a>(row: &mut &'a [u8], shape: &mut Vec<usize>) -> Option<(&'a str, Resu
 }
 
 pub(super) fn decode(mut row: &[u8]) -> Result<Example> {
-    let (mut example, mut shape) = (Example::new(), Vec::new());
+    let (mut example, mut shape) = (Example::new(), SmallVec::new());
     while !row.is_empty() {
         let (name, value) =
             cell(&mut row, &mut shape).ok_or_else(|| Error::new("it is not a row"))?;

@@ -15,6 +15,9 @@ use crate::shard::in_file;
 /// A shared stream starts this many pages early, since other lanes may want rows just before.
 const EARLY_PAGES: u64 = 16;
 
+/// The first page is no sure guide to the size of a request.
+const MAX_RESERVED: usize = 16 << 20;
+
 /// Where one stream of reads has got to.
 #[derive(Default)]
 struct Cursor {
@@ -41,6 +44,13 @@ pub(crate) fn read(
                 .map_err(|error| in_file(&shard.blob, error))?,
         };
         let (record, start) = (page.records.get((row - page.places.start) as usize), bytes.len());
+        if start == 0 {
+            // Growing by doubling would copy a window several times.
+            bytes.reserve(
+                (page.records.bytes.len() / page.records.ends.len() * places.len() * 9 / 8)
+                    .min(MAX_RESERVED),
+            );
+        }
         bytes.extend_from_slice(record);
         layout.push((number, &shard.name), row, start..bytes.len(), |fields| {
             shard.format.fields(record, fields)
@@ -86,9 +96,10 @@ fn page(
                 columns: files.schema.columns.clone(),
                 file: FileBytes { blob: Arc::clone(&shard.blob), index, still_wanted },
             })?;
-            let end = rows.end;
+            let (end, mut usual_bytes) = (rows.end, 0);
             Ok(Box::new(move |start| {
                 let mut records = RecordBuffer::default();
+                records.bytes.reserve(usual_bytes);
                 reader(&mut records)?;
                 let places = start..start + records.ends.len() as u64;
                 if places.is_empty() || places.end > end {
@@ -97,6 +108,7 @@ fn page(
                     );
                     return Err(Error::new(problem));
                 }
+                usual_bytes = records.bytes.len() * 5 / 4;
                 records.bytes.shrink_to_fit();
                 Ok(Page { places, records })
             }))

@@ -23,7 +23,8 @@ pub(crate) fn collate_arrays<T: Collate>(
 ) -> Result<()> {
     arrays.clear();
     collate(rows, arrays)?;
-    if rows.masked || rows.samples().iter().any(|sample| sample.mask().is_some()) {
+    let is_masked = rows.masked || rows.samples().iter().any(|sample| sample.mask().is_some());
+    if is_masked && arrays.get("_mask").is_none() {
         write_mask(
             arrays,
             rows.iter().map(|row| row.is_some_and(|sample| sample.mask() != Some(false))),
@@ -181,7 +182,7 @@ impl Footprint for Arrays {
             Column::Ragged(rows) => {
                 rows.values.footprint() + rows.offsets.footprint() + rows.shapes.footprint()
             }
-            Column::Text(rows) => rows.iter().map(|row| size_of::<String>() + row.len()).sum(),
+            Column::Text(rows) => rows.iter().map(|row| size_of::<String>() + row.capacity()).sum(),
         };
         self.columns.iter().map(size).sum()
     }

@@ -1,12 +1,13 @@
-//! Bytes that start at a multiple of 64.
+//! The bytes of an array.
 
 const ALIGN: usize = 64;
 
-/// It pads a plain allocation, because asking the allocator for alignment is several times slower,
-/// and every field of every example has one of these.
-pub(super) struct Buffer {
-    bytes: Vec<u8>,
-    start: usize,
+pub(super) enum Buffer {
+    /// One number, which is not worth an allocation.
+    Scalar(u64),
+    /// Bytes that start at a multiple of 64. It pads a plain allocation, because asking the allocator
+    /// for alignment is several times slower, and most fields of every example have one of these.
+    Aligned { bytes: Vec<u8>, start: usize },
 }
 
 impl Buffer {
@@ -17,24 +18,46 @@ impl Buffer {
         all.resize(start, 0);
         all.extend_from_slice(bytes);
         all.resize(start + len, 0);
-        Self { bytes: all, start }
+        Self::Aligned { bytes: all, start }
     }
 
+    /// A copy of up to eight bytes, followed by zeros.
+    pub(super) fn scalar(bytes: &[u8]) -> Self {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        Self::Scalar(u64::from_ne_bytes(word))
+    }
+
+    #[inline]
     pub(super) fn bytes(&self) -> &[u8] {
-        &self.bytes[self.start..]
+        match self {
+            Self::Scalar(word) => bytemuck::bytes_of(word),
+            Self::Aligned { bytes, start } => &bytes[*start..],
+        }
     }
 
+    #[inline]
     pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes[self.start..]
+        match self {
+            Self::Scalar(word) => bytemuck::bytes_of_mut(word),
+            Self::Aligned { bytes, start } => &mut bytes[*start..],
+        }
     }
 
+    /// The bytes that it has allocated.
     pub(super) fn capacity(&self) -> usize {
-        self.bytes.capacity()
+        match self {
+            Self::Scalar(_) => 0,
+            Self::Aligned { bytes, .. } => bytes.capacity(),
+        }
     }
 }
 
 impl Clone for Buffer {
     fn clone(&self) -> Self {
-        Self::new(self.bytes(), self.bytes().len())
+        match self {
+            Self::Scalar(word) => Self::Scalar(*word),
+            Self::Aligned { .. } => Self::new(self.bytes(), self.bytes().len()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use feedline_core::{Error, Result};
+use smallvec::SmallVec;
 
 use super::buffer::Buffer;
 
@@ -85,11 +86,12 @@ fn checked_bytes(dtype: DType, shape: &[usize]) -> Option<usize> {
     isize::try_from(bytes).ok().map(|_| if shape.contains(&0) { 0 } else { bytes })
 }
 
-/// Values of one type in row-major order, in a buffer that is aligned to 64 bytes.
+/// Values of one type in row-major order, in a buffer that is aligned to 64 bytes unless the array
+/// has no dimension.
 #[derive(Clone)]
 pub struct Array {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: SmallVec<[usize; 2]>,
     buffer: Buffer,
     /// What [`Array::fill_once`] last wrote, if nothing has changed since.
     constant: Option<&'static str>,
@@ -132,8 +134,9 @@ impl Array {
     }
 
     pub(super) fn filled(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
-        let buffer = Buffer::new(bytes, checked_bytes(dtype, shape).expect(TOO_LARGE));
-        Self { dtype, shape: shape.to_vec(), buffer, constant: None }
+        let len = checked_bytes(dtype, shape).expect(TOO_LARGE);
+        let buffer = if shape.is_empty() { Buffer::scalar(bytes) } else { Buffer::new(bytes, len) };
+        Self { dtype, shape: SmallVec::from_slice(shape), buffer, constant: None }
     }
 
     /// Changes the type and the shape. The bytes stay as they were, unless the buffer must grow.
@@ -141,8 +144,9 @@ impl Array {
         let len = checked_bytes(dtype, shape).expect(TOO_LARGE);
         self.constant.take_if(|_| (self.dtype, &self.shape[..]) != (dtype, shape));
         self.dtype = dtype;
-        shape.clone_into(&mut self.shape);
-        if len > self.buffer.bytes().len() {
+        self.shape.clear();
+        self.shape.extend_from_slice(shape);
+        if len > self.buffer.bytes().len() || matches!(self.buffer, Buffer::Scalar(_)) {
             self.buffer = Buffer::new(&[], len);
         }
     }

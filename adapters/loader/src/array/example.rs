@@ -1,6 +1,9 @@
 //! One sample as named fields.
 
+use std::cmp::Ordering;
+
 use feedline_core::{Error, Result};
+use smol_str::SmolStr;
 
 use super::{Array, DType, Element};
 use crate::Footprint;
@@ -84,7 +87,7 @@ impl From<&str> for Value {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Example {
     /// In name order, so that a batch's columns do not depend on its first example.
-    fields: Vec<(String, Value)>,
+    fields: Vec<(SmolStr, Value)>,
 }
 
 impl Example {
@@ -102,6 +105,10 @@ impl Example {
 
     /// Adds or replaces a field.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        // Most formats give their fields in name order.
+        if self.fields.last().is_none_or(|last| compare(&last.0, name).is_lt()) {
+            return self.fields.push((name.into(), value.into()));
+        }
         match self.find(name) {
             Ok(at) => self.fields[at].1 = value.into(),
             Err(at) => self.fields.insert(at, (name.into(), value.into())),
@@ -188,7 +195,7 @@ impl Example {
     }
 
     fn find(&self, name: &str) -> Result<usize, usize> {
-        self.fields.binary_search_by(|field| field.0.as_str().cmp(name))
+        self.fields.binary_search_by(|field| compare(&field.0, name))
     }
 
     /// The fields that become columns as they are.
@@ -201,9 +208,15 @@ impl Example {
     }
 }
 
+/// As `str::cmp`, whose call of `memcmp` takes longer than comparing names that differ at once.
+#[inline]
+fn compare(a: &str, b: &str) -> Ordering {
+    a.bytes().next().cmp(&b.bytes().next()).then_with(|| a.cmp(b))
+}
+
 impl Footprint for Example {
     fn footprint(&self) -> usize {
-        let size = |(name, value): &(String, Value)| match value {
+        let size = |(name, value): &(SmolStr, Value)| match value {
             Value::Array(array) => name.len() + array.footprint(),
             Value::Text(text) => name.len() + text.len(),
             Value::Null => name.len(),

@@ -2,7 +2,7 @@
 
 use feedline_core::{Error, Result};
 
-use super::{Array, Arrays, Collate, Column, DType, Example, Ragged, Value};
+use super::{Array, Arrays, Collate, Column, DType, Example, Ragged, Value, write_mask};
 use crate::Rows;
 
 const NULL: &str =
@@ -17,6 +17,27 @@ impl Example {
     ) -> Result<()> {
         let examples = rows.iter().map(|row| row.map(example));
         collate_examples(rows, examples, rows.template().map(example), arrays)
+    }
+
+    /// Adds a column for each field of the example that `decode` makes of each of `rows`. For a
+    /// cheap `decode`, that is quicker than a stage, whose examples cross to another thread.
+    pub fn collate_decoded<T>(
+        rows: &Rows<'_, T>,
+        decode: impl Fn(&T) -> Result<Self>,
+        arrays: &mut Arrays,
+    ) -> Result<()> {
+        let decoded = |(row, sample): (usize, Option<&T>)| {
+            sample.map(&decode).transpose().map_err(|error| rows.name(row, error))
+        };
+        let examples = rows.iter().enumerate().map(decoded).collect::<Result<Vec<_>>>()?;
+        let first = examples.iter().flatten().next();
+        let kept = rows.template().filter(|_| first.is_none()).map(&decode).transpose()?;
+        let examples = examples.iter().map(Option::as_ref);
+        collate_examples(rows, examples.clone(), first.or(kept.as_ref()), arrays)?;
+        if examples.clone().flatten().any(|example| example.mask().is_some()) {
+            write_mask(arrays, examples.map(|row| row.is_some_and(|it| it.mask() != Some(false))));
+        }
+        Ok(())
     }
 }
 
@@ -53,12 +74,17 @@ pub(crate) fn collate_examples<'a, T>(
                 .error(row, message)
                 .cure("keep only the fields that all samples have"));
         }
-        if let Some((name, _)) = example.columns().find(|field| *field.1 == Value::Null) {
+        if let Some((name, _)) = example.columns().find(|field| matches!(field.1, Value::Null)) {
             return Err(rows.error(row, format!("its {name} is null")).cure(NULL));
         }
     }
+    // All have the same fields, so each row's next one is of the next column.
+    let mut fields: Vec<_> = examples.map(|example| example.map(Example::columns)).collect();
+    let mut column = Vec::with_capacity(fields.len());
     for (name, first) in template.columns() {
-        let values = examples.clone().map(|example| example?.get(name));
+        column.clear();
+        column.extend(fields.iter_mut().map(|row| Some(row.as_mut()?.next()?.1)));
+        let values = column.iter().copied();
         let usual = values.clone().flatten().fold(first, wider);
         if values.clone().flatten().all(|value| kind(value) == kind(usual)) {
             add_column(name, usual, values, arrays);
@@ -124,11 +150,20 @@ fn add_column<'a>(
     if let Value::Array(first) = usual {
         return stack(name, first, values.map(|value| value?.as_array()), arrays);
     }
-    let text = |value: Option<&Value>| match value {
-        Some(Value::Text(text)) => text.clone(),
-        _ => String::new(),
-    };
-    *arrays.slot(name) = Column::Text(values.map(text).collect());
+    // The strings of an earlier batch are used again.
+    let column = arrays.slot(name);
+    let mut texts =
+        if let Column::Text(texts) = column { std::mem::take(texts) } else { Vec::new() };
+    texts.resize(values.len(), String::new());
+    for (text, value) in texts.iter_mut().zip(values) {
+        let new = if let Some(Value::Text(new)) = value { new.as_str() } else { "" };
+        if (new.len()..=4 * new.len() + 4096).contains(&text.capacity()) {
+            new.clone_into(text);
+        } else {
+            *text = new.into();
+        }
+    }
+    *column = Column::Text(texts);
 }
 
 /// Adds a column of arrays that have the type of `first`: dense if they also have its shape.
