@@ -10,7 +10,7 @@ use feedline_storage::{Location, PageCache};
 
 use super::index::{HEADER_BYTES, Index, has_magic};
 use crate::record_values::tokens;
-use crate::{Columns, Fields, Format, Listed, Sample, Scanner};
+use crate::{Columns, Format, Listed, Sample, Scanner};
 
 const CACHE_BYTES: u64 = 128 << 20;
 const PAGE_BYTES: u64 = 64 << 10;
@@ -104,19 +104,13 @@ impl Format for Megatron {
         Ok(())
     }
 
-    /// The name is part of a sample's checksum, so an index that `tokens` wrote is refused.
-    fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {
-        fields.add("sequence", 0..record.len());
-        Ok(())
-    }
-
     fn is_typed(&self) -> bool {
         true
     }
 
     fn decode(&self, sample: &Sample, columns: &Columns) -> Option<Result<Example>> {
         Some(match columns.wants("tokens") {
-            true => self.index().and_then(|index| tokens(index.dtype, sample.field("sequence")?)),
+            true => self.index().and_then(|index| tokens(index.dtype, sample.field("bytes")?)),
             false => Ok(Example::new()),
         })
     }

@@ -80,9 +80,9 @@ fn a_billion_sequences_open_without_a_pass() {
 }
 
 #[test]
-fn an_index_of_the_bin_as_raw_tokens_is_refused() {
+fn an_index_of_the_bin_as_raw_tokens_is_not_used() {
     let folder = copy("megatron");
     let path = folder.path().join("uint16.bin");
     source(&path, json!({"format": "tokens", "dtype": "uint16"})).index(false).unwrap();
-    assert_refused(&path, json!({}), &["uint16.bin", "does not match its index"]);
+    assert_eq!(rows(&path, json!({})), sequences::<u16>());
 }
