@@ -8,7 +8,7 @@ use crate::scanner::Records;
 use crate::shard::Shard;
 
 /// A set of up to this size is kept in memory once it is decoded, and so can take any order.
-const MAX_HELD_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_HELD_BYTES: u64 = 256 << 20;
 /// What the readers of all lanes may hold together.
 const READERS_BYTES: u64 = 512 << 20;
 /// What a sample costs beside its bytes while it waits in a window.

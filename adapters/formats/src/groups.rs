@@ -27,6 +27,8 @@ pub struct Groups {
     pub(crate) reader_bytes: u64,
     pub(crate) schema: Vec<(String, Option<String>)>,
     pub(crate) open: Open,
+    /// The first rows of the groups that start within a stored group, and so take a seek.
+    pub(crate) inner_starts: Vec<u64>,
 }
 
 impl Groups {
@@ -49,6 +51,7 @@ impl Groups {
             reader_bytes: 0,
             schema: Vec::new(),
             open: Box::new(open),
+            inner_starts: Vec::new(),
         }
     }
 

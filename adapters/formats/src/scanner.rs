@@ -13,6 +13,7 @@ use crate::groups::Groups;
 use crate::index::entry::Entry;
 use crate::index::summary::{GroupSizes, Signature, Summary};
 use crate::padding;
+use crate::preview::meter::Meter;
 use crate::stream::{self, Compression, Counted, Input};
 use crate::table::Table;
 
@@ -112,6 +113,10 @@ pub struct Scanner<'a> {
     inflated: Arc<AtomicU64>,
     /// What stands in place of entries.
     other: Option<Records>,
+    /// What stops the scan early, for a preview.
+    pub(crate) meter: Option<&'a Meter>,
+    /// The first record that gets another range once the whole file is scanned.
+    pub(crate) first_unfinished: usize,
 }
 
 impl<'a> Scanner<'a> {
@@ -127,6 +132,8 @@ impl<'a> Scanner<'a> {
             end: None,
             inflated: Arc::default(),
             other: None,
+            meter: None,
+            first_unfinished: usize::MAX,
         }
     }
 
@@ -138,7 +145,10 @@ impl<'a> Scanner<'a> {
     /// The file's bytes from its start, decompressed if they are in gzip or zstd. Ranges are of these bytes.
     pub fn stream(&mut self) -> Result<Box<dyn Input>> {
         (self.listener)(Event::Streaming);
-        let (input, compression) = stream::open(self.blob, Arc::new(|| Ok(())))?;
+        let (input, compression) = match self.meter {
+            Some(meter) => meter.stream(self.blob)?,
+            None => stream::open(self.blob, Arc::new(|| Ok(())))?,
+        };
         let compressed = compression.is_some();
         self.summary.is_zstd = compression == Some(Compression::Zstd);
         (self.summary.compressed, self.inflated) = (compressed, Arc::default());
@@ -149,7 +159,10 @@ impl<'a> Scanner<'a> {
     pub fn stored(&mut self) -> Result<Box<dyn Input>> {
         (self.listener)(Event::Streaming);
         (self.summary.compressed, self.summary.is_zstd) = (false, false);
-        Ok(Box::new(Reader::new(Arc::clone(self.blob), Arc::new(|| Ok(())))?))
+        match self.meter {
+            Some(meter) => meter.stored(self.blob),
+            None => Ok(Box::new(Reader::new(Arc::clone(self.blob), Arc::new(|| Ok(())))?)),
+        }
     }
 
     /// Adds the next record, which is this range of bytes.
@@ -209,6 +222,15 @@ impl<'a> Scanner<'a> {
         let mut crc = crc32fast::Hasher::new_with_initial(last.check);
         crc.update(headers);
         (last.len, last.check) = (range.end - last.offset, crc.finalize());
+    }
+
+    /// Keeps only the whole records of a scan that was stopped, if there are any. Gives the mean
+    /// distance between the records that were found.
+    pub(crate) fn keep_whole_records(&mut self) -> Option<f64> {
+        let (last, earlier) = self.first.split_last()?;
+        let mean_bytes = (last.offset as f64 / earlier.len() as f64).max(1.0);
+        self.first.truncate(earlier.len().min(self.first_unfinished));
+        (!self.first.is_empty()).then_some(mean_bytes)
     }
 
     pub(crate) fn finish(self) -> Result<Scan> {

@@ -117,7 +117,7 @@ pub(crate) fn stored_summary(
 }
 
 /// Refuses a file that is not whole, by its padding or by its folder's metadata.
-fn check(listed: &Listed, summary: &Summary) -> Result<()> {
+pub(crate) fn check(listed: &Listed, summary: &Summary) -> Result<()> {
     match listed.records.filter(|&promised| promised != summary.records()) {
         Some(promised) => {
             let records = summary.records();
@@ -136,6 +136,17 @@ impl Shard {
         format: &Arc<dyn Format>,
         listed: &Listed,
         listener: &mut dyn FnMut(Event<'_>),
+    ) -> Result<(Self, Origin)> {
+        Self::open_or(format, listed, |format, blob| {
+            Ok(Self::scan(format, listed, blob, listener)?.0)
+        })
+    }
+
+    /// Opens the shard by its index, or else with `scan`.
+    pub(crate) fn open_or(
+        format: &Arc<dyn Format>,
+        listed: &Listed,
+        scan: impl FnOnce(Arc<dyn Format>, Arc<Blob>) -> Result<Self>,
     ) -> Result<(Self, Origin)> {
         let format = listed.own_format(format)?;
         if let Some((members, mean_bytes)) = &listed.members {
@@ -158,7 +169,7 @@ impl Shard {
                 let shard = Self::new(format, listed, blob, summary);
                 Ok((Self { is_indexed: true, is_unprobed: is_unprobed.into(), ..shard }, origin))
             }
-            Err(origin) => Ok((Self::scan(format, listed, blob, listener)?.0, origin)),
+            Err(origin) => Ok((scan(format, blob)?, origin)),
         }
     }
 
@@ -197,7 +208,7 @@ impl Shard {
         Self { scanned: Box::new(Records::Members(Arc::clone(members))).into(), ..shard }
     }
 
-    fn new(format: Arc<dyn Format>, listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
+    pub(crate) fn new(format: Arc<dyn Format>, listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
         let records = summary.records();
         let is_small = summary.data_bytes <= records.saturating_mul(MAX_MAPPED_SAMPLE_BYTES);
         let may_map =

@@ -34,7 +34,7 @@ const STORE_THREADS: usize = 32;
 type Misread = Option<(Info, String)>;
 type Opened = (Arc<dyn Format>, Vec<Shard>, Misread);
 
-fn threads(remote: bool) -> usize {
+pub(crate) fn threads(remote: bool) -> usize {
     let least = if remote { STORE_THREADS } else { DISK_THREADS };
     std::thread::available_parallelism().map_or(least, |it| it.get().clamp(least, 64))
 }
@@ -46,10 +46,10 @@ fn threads(remote: bool) -> usize {
 /// among them is an error, and a shard that is there twice is read once.
 #[must_use]
 pub struct Shards<'a> {
-    names: Vec<PathBuf>,
-    formats: Vec<Arc<dyn Format>>,
-    split: Option<String>,
-    columns: Columns,
+    pub(crate) names: Vec<PathBuf>,
+    pub(crate) formats: Vec<Arc<dyn Format>>,
+    pub(crate) split: Option<String>,
+    pub(crate) columns: Columns,
     keep_indexes: bool,
     progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
 }
@@ -284,7 +284,7 @@ fn read_twice(listing: &Listing, repeats: &Repeats, shards: &[Shard]) -> Misread
     Some((then.misread().map_or_else(|| then.clone(), |(earlier, _)| earlier.clone()), fault))
 }
 
-fn exclude(shard: &mut Shard, keys: &[String]) -> Result<()> {
+pub(crate) fn exclude(shard: &mut Shard, keys: &[String]) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
     }

@@ -65,7 +65,13 @@ pub(crate) fn open(
     blob: &Arc<Blob>,
     still_wanted: StillWanted,
 ) -> Result<(Box<dyn Input>, Option<Compression>)> {
-    let mut reader = Reader::new(Arc::clone(blob), still_wanted)?;
+    decompress(Reader::new(Arc::clone(blob), still_wanted)?)
+}
+
+/// As [`open`], for a file's stored bytes.
+pub(crate) fn decompress(
+    mut reader: impl Input + 'static,
+) -> Result<(Box<dyn Input>, Option<Compression>)> {
     Ok(match reader.fill_buf().map_err(read_error)? {
         [0x1f, 0x8b, ..] => (buffered(Inflater::new(reader)), Some(Compression::Gzip)),
         // A frame of data, or one to skip, as pzstd starts with.
@@ -81,12 +87,12 @@ fn buffered(reader: impl Read + Send + 'static) -> Box<dyn Input> {
 }
 
 #[cfg(feature = "zstd")]
-fn zstd_input(reader: Reader) -> Result<Box<dyn Input>> {
+fn zstd_input(reader: impl Input + 'static) -> Result<Box<dyn Input>> {
     zstd::Decoder::with_buffer(reader).map(buffered).map_err(read_error)
 }
 
 #[cfg(not(feature = "zstd"))]
-fn zstd_input(_: Reader) -> Result<Box<dyn Input>> {
+fn zstd_input(_: impl Input) -> Result<Box<dyn Input>> {
     Err(Error::new("it is compressed with zstd, which this build cannot read")
         .cure("turn on feedline's feature `zstd`"))
 }

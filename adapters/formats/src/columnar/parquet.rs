@@ -166,9 +166,12 @@ pub(super) fn groups(blob: &Arc<Blob>) -> Result<Groups> {
         return Err(damaged("its row groups do not add up to its number of rows"));
     }
     let rows: Vec<u64> = pieces.iter().map(|piece| piece.rows.end - piece.rows.start).collect();
+    let is_inner: Vec<bool> = pieces.iter().map(|piece| piece.rows.start > 0).collect();
     let (schema, file) =
         (leaves.schema(), File { metadata, leaves, pieces, headers: Headers::default() });
-    let groups = Groups::new(rows, &footer, move |read| file.open(read));
+    let mut groups = Groups::new(rows, &footer, move |read| file.open(read));
+    groups.inner_starts =
+        groups.starts.iter().zip(is_inner).filter(|it| it.1).map(|it| *it.0).collect();
     Ok(groups.with_sizes(decoded, most_held).with_schema(schema))
 }
 

@@ -42,6 +42,8 @@ pub(crate) struct Listing {
     /// The names of all splits, and that of the shards' own, unless splits lie within files.
     pub(crate) splits: Vec<String>,
     pub(crate) split: Option<String>,
+    /// The files of the splits that were not chosen, as far as they were listed.
+    pub(crate) others: Splits,
     /// The shards that version 1 of the order read, if it took several splits for one.
     pub(crate) read_together: Option<Vec<Listed>>,
     /// Whether the format has kept every file that was found.
@@ -79,6 +81,7 @@ impl Listing {
             is_split: false,
             splits: Vec::new(),
             split: None,
+            others: Splits::new(),
             read_together: None,
             is_complete: false,
         }
@@ -307,6 +310,7 @@ impl Listing {
             }
         }
         (self.split, self.shards) = (Some(name.into()), splits.remove(name).unwrap_or_default());
+        self.others = splits;
         match self.shards.is_empty() {
             true => Err(Error::new(format!("{place}: the split {name} has no file"))),
             false => Ok(()),

@@ -42,7 +42,10 @@ impl Samples {
             (Kind::Empty, ..) | (_, Name::Hidden, _) => return,
             (kind, Name::Field { key, field }, Some(number)) => {
                 let sample = self.sample(offset, key, field, file);
-                self.links.extend(kind.is_link().then_some((sample, number)));
+                if kind.is_link() {
+                    self.links.push((sample, number));
+                    file.first_unfinished = file.first_unfinished.min(sample);
+                }
                 return file.extend(sample, offset..offset + member.span(), headers);
             }
             (_, Name::Other, _) => "is not named KEY.FIELD",

@@ -136,7 +136,8 @@ impl Info {
         self.sequential || self.remote
     }
 
-    pub(crate) fn default_shuffle(&self) -> Shuffle {
+    /// The shuffle of a pipeline that names none.
+    pub fn default_shuffle(&self) -> Shuffle {
         self.shuffle.unwrap_or(if self.sequential { Shuffle::Window } else { Shuffle::Full })
     }
 }
