@@ -54,7 +54,7 @@ impl RankFlags {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct DataFlags {
+pub(crate) struct SourceFlags {
     /// Shards (files, a folder, a glob or a brace pattern), Criteo files, or a pipeline file; paths or URLs
     #[arg(required = true)]
     data: Vec<PathBuf>,
@@ -71,6 +71,23 @@ pub(crate) struct DataFlags {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i64).range(-1..))]
     max_ind_range: Option<i64>,
+}
+
+impl SourceFlags {
+    pub(crate) fn config(&self) -> Result<Config> {
+        let max_ind_range = self.max_ind_range.map(|range| range.max(0) as u64);
+        Ok(Config::new(&self.data)?
+            .with(self.format.as_deref(), Config::format)
+            .with(self.split.as_deref(), Config::split)
+            .with(self.pp.as_deref(), Config::pp)
+            .with(max_ind_range, Config::max_ind_range))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DataFlags {
+    #[command(flatten)]
+    source: SourceFlags,
     /// Warn of and skip samples that fail to decode; a damaged shard is still an error
     #[arg(long)]
     skip_errors: bool,
@@ -84,17 +101,14 @@ pub(crate) struct DataFlags {
 impl DataFlags {
     pub(crate) fn open(&self, adjust: impl FnOnce(Config) -> Config) -> Result<Batches<Arrays>> {
         let OrderFlags { batch, seed, shuffle, block, lanes } = self.order;
-        let max_ind_range = self.max_ind_range.map(|range| range.max(0) as u64);
-        let config = Config::new(&self.data)?
+        let config = self
+            .source
+            .config()?
             .with(batch, Config::batch)
             .with(seed, Config::seed)
             .with(shuffle, Config::shuffle)
             .with(block, Config::block)
-            .with(lanes, Config::lanes)
-            .with(self.format.as_deref(), Config::format)
-            .with(self.split.as_deref(), Config::split)
-            .with(self.pp.as_deref(), Config::pp)
-            .with(max_ind_range, Config::max_ind_range);
+            .with(lanes, Config::lanes);
         let config = if self.skip_errors { config.skip_errors() } else { config };
         let batches = adjust(config).on_progress(terminal::progress("opening")).open()?;
 

@@ -5,6 +5,7 @@ mod audit;
 mod criteo;
 mod flags;
 mod index;
+mod inspect;
 mod locate;
 mod order;
 mod run;
@@ -21,6 +22,7 @@ use clap::Parser;
 #[command(name = "feedline", version)]
 enum Command {
     Run(Box<run::Args>),
+    Inspect(inspect::Args),
     Order(order::Args),
     Locate(locate::Args),
     Index(index::Args),
@@ -34,6 +36,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(*args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Order(args) => order::run(args),
         Command::Locate(args) => locate::run(args),
         Command::Index(args) => index::run(args),

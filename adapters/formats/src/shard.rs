@@ -208,7 +208,12 @@ impl Shard {
         Self { scanned: Box::new(Records::Members(Arc::clone(members))).into(), ..shard }
     }
 
-    pub(crate) fn new(format: Arc<dyn Format>, listed: &Listed, blob: Arc<Blob>, summary: Summary) -> Self {
+    pub(crate) fn new(
+        format: Arc<dyn Format>,
+        listed: &Listed,
+        blob: Arc<Blob>,
+        summary: Summary,
+    ) -> Self {
         let records = summary.records();
         let is_small = summary.data_bytes <= records.saturating_mul(MAX_MAPPED_SAMPLE_BYTES);
         let may_map =

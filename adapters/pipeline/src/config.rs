@@ -9,6 +9,7 @@ use feedline_formats::IndexReport;
 use feedline_loader::{Arrays, Batches};
 use feedline_storage::Location;
 
+use crate::inspect::{Inspection, inspect};
 use crate::open::{Options, open};
 use crate::registry::Registry;
 use crate::spec::file;
@@ -150,6 +151,15 @@ impl Config {
     /// Opens the data. More settings of the run can be added to the result.
     pub fn open(&self) -> Result<Batches<Arrays>> {
         open(&self.spec, &self.options).map_err(|error| match &self.file {
+            Some(file) => error.context(file),
+            None => error,
+        })
+    }
+
+    /// Looks at each source with a weight above 0, and keeps `samples` of its samples to show. It
+    /// reads little of a large set, and needs no batch size.
+    pub fn inspect(&self, samples: usize) -> Result<Inspection> {
+        inspect(&self.spec, &self.options.registry, samples).map_err(|error| match &self.file {
             Some(file) => error.context(file),
             None => error,
         })

@@ -109,7 +109,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn run(&self, sample: &Sample, rng: &mut SampleRng) -> Result<Record> {
+    pub(crate) fn run(&self, sample: &Sample, rng: &mut SampleRng) -> Result<Record> {
         let mut record =
             Record { crc32: self.checksums.then(|| sample.crc32()), ..Record::default() };
         if self.decodes {

@@ -33,6 +33,7 @@
 //! | Filter, map, mix and pack | [`Pipeline`], [`decode`], [`Mix`], [`Packing`] |
 //! | Set up, end and resume a run | [`Batches`], [`Loader`], [`Checkpoints`], [`Stop`], [`Evaluation`] |
 //! | Open data by its path, a pipeline file or a value | [`Config`], [`Spec`] |
+//! | Look at data before a run | [`Config::inspect`] |
 //! | Add a format or an op | [`Registry`], [`formats::Format`], [`ops::Op`] |
 //! | Do what `feedline run` does | [`Run`] |
 //! | Record and audit the order | [`recorder`], [`logs`] |
@@ -42,6 +43,7 @@
 
 mod config;
 mod decoder;
+mod inspect;
 mod log;
 mod open;
 mod record;
@@ -71,6 +73,7 @@ pub use feedline_ops::decode;
 pub use feedline_ops::image;
 pub use feedline_storage as storage;
 pub use feedline_storage::{file, remote};
+pub use inspect::Inspection;
 pub use log::recorder;
 pub use registry::Registry;
 pub use run::{Run, Summary};
@@ -89,6 +92,8 @@ mod manual {
     struct Switching;
     #[doc = include_str!("../../../docs/criteo.md")]
     struct Criteo;
+    #[doc = include_str!("../../../docs/inspect.md")]
+    struct Inspect;
     #[doc = include_str!("../../../docs/scale.md")]
     struct Scale;
     #[doc = include_str!("../../../docs/architecture.md")]

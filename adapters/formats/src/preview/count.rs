@@ -139,7 +139,9 @@ pub(super) fn count(
 
 fn sizes_of(files: &[Location], budget: Budget) -> Result<Vec<u64>> {
     let size = |file: &Location| match file {
-        Location::Path(path) => path.metadata().map(|it| it.len()).or_else(|_| Blob::new(file).size()),
+        Location::Path(path) => {
+            path.metadata().map(|it| it.len()).or_else(|_| Blob::new(file).size())
+        }
         Location::Url(_) => Blob::new(file).size(),
     };
     let chunk = if budget.is_remote { 1 } else { 1024 };
@@ -158,10 +160,11 @@ fn ask_sizes(listing: &mut Listing, budget: Budget) -> Result<()> {
         .filter(|&at| shards[at].summary.is_none() && shards[at].members.is_none())
         .collect();
     // With fewer files, each one's own index is read, as a run does.
-    let manifest = match folder.as_ref().filter(|it| !it.is_remote() && unknown.len() > budget.files) {
-        Some(folder) => Manifest::find(folder)?,
-        None => None,
-    };
+    let manifest =
+        match folder.as_ref().filter(|it| !it.is_remote() && unknown.len() > budget.files) {
+            Some(folder) => Manifest::find(folder)?,
+            None => None,
+        };
     let most = if manifest.is_some() { usize::MAX } else { budget.sizes };
     let mut asked: Vec<usize> = spread(unknown.len()).take(most).map(|at| unknown[at]).collect();
     asked.sort_unstable();

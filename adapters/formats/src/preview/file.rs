@@ -57,7 +57,8 @@ impl File {
             return Some(opened.shard.part().samples());
         }
         let Listed { summary, records, members, excluded, location, .. } = &self.listed;
-        let fits = |it: &&Summary| !it.may_lack_links() && it.format == Summary::tag(self.format.name());
+        let fits =
+            |it: &&Summary| !it.may_lack_links() && it.format == Summary::tag(self.format.name());
         let records = (summary.as_deref().filter(fits).map(Summary::records))
             .or(*records)
             .or(members.as_ref().map(|it| it.0.len() as u64))
@@ -84,7 +85,9 @@ impl File {
                 // If the members of samples are not adjacent, the rest of the file may hold more.
                 let is_enough = |it: &Summary| it.records() >= least && !it.needs_seeking();
                 match found {
-                    Some((shard, rest)) if rest.is_none() || is_last || is_enough(&shard.summary) => {
+                    Some((shard, rest))
+                        if rest.is_none() || is_last || is_enough(&shard.summary) =>
+                    {
                         estimate = rest;
                         return Ok(shard);
                     }
@@ -126,7 +129,8 @@ fn scan_start(
     let (mut record, mut excluded) = (0, Vec::new());
     let mut listener = |event: Event<'_>| {
         if let Event::Key(key) = event {
-            excluded.extend(listed.excluded.iter().any(|it| it.as_bytes() == key).then_some(record));
+            excluded
+                .extend(listed.excluded.iter().any(|it| it.as_bytes() == key).then_some(record));
             record += 1;
         }
     };

@@ -70,7 +70,8 @@ pub(super) fn choose(
     let span_of = |sample: u64| spans.partition_point(|span| span.start <= sample) - 1;
     let usual = if budget.is_remote { STORE_SAMPLES } else { DISK_SAMPLES };
     let places = if total <= usual { total } else { FILES.max(least) };
-    let mut hit: Vec<usize> = stratified(0..total, places, &mut rng).into_iter().map(span_of).collect();
+    let mut hit: Vec<usize> =
+        stratified(0..total, places, &mut rng).into_iter().map(span_of).collect();
     hit.dedup();
 
     let open = |at: usize| {
@@ -83,7 +84,8 @@ pub(super) fn choose(
                 Ok((start_cost(it), None))
             }
             _ => file.open(schema, SCAN_BYTES, needed).map(|it| {
-                let fetched = if budget.is_remote { it.cost * REQUEST_BYTES / SCAN_BYTES } else { 0 };
+                let fetched =
+                    if budget.is_remote { it.cost * REQUEST_BYTES / SCAN_BYTES } else { 0 };
                 (it.cost.max(fetched) + start_cost(&it), Some(it))
             }),
         }
@@ -92,7 +94,9 @@ pub(super) fn choose(
     for (at, opened) in (Budget { files: hit.len(), ..budget }).spend(&hit, open)? {
         let held = &mut files[spans[at].file].opened;
         let records = |it: &Opened| it.shard.summary.records();
-        if let Some(opened) = opened.filter(|new| held.as_ref().is_none_or(|it| records(it) < records(new))) {
+        if let Some(opened) =
+            opened.filter(|new| held.as_ref().is_none_or(|it| records(it) < records(new)))
+        {
             *held = Some(Box::new(opened));
         }
         chosen.push(at);
@@ -116,7 +120,8 @@ pub(super) fn choose(
         let (span, Some(opened)) = (&spans[at], opened(at)) else { continue };
         let held = opened.shard.part().samples();
         // The file may have more samples than were estimated.
-        let end = if span.samples.end == files[span.file].samples { held } else { span.samples.end };
+        let end =
+            if span.samples.end == files[span.file].samples { held } else { span.samples.end };
         let mut wanted = span.samples.start..end.min(held);
         if wanted.is_empty() && opened.estimate.is_some() {
             (wanted, choice.is_outside) = (0..held, true);

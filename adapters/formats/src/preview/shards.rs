@@ -177,7 +177,9 @@ impl Shards<'_> {
                 }
                 // Only a split with files of its own adds to what is shown.
                 None if is_inner => match self.list(&name) {
-                    Ok(mut other) if other.shards[0].location != counted.files[0].listed.location => {
+                    Ok(mut other)
+                        if other.shards[0].location != counted.files[0].listed.location =>
+                    {
                         count(&mut other, Some(&name), &schema, budget)
                     }
                     _ => continue,
@@ -237,7 +239,8 @@ fn read(
 
 /// Reads samples of one file. After an error each half is tried alone, to find the damaged ones.
 fn read_some(set: &FileSet, wanted: &[(u64, u64, String)]) -> Vec<Picked> {
-    let (indices, mut samples): (Vec<u64>, _) = (wanted.iter().map(|it| it.0).collect(), Vec::new());
+    let (indices, mut samples): (Vec<u64>, _) =
+        (wanted.iter().map(|it| it.0).collect(), Vec::new());
     if wanted.is_empty() {
         return Vec::new();
     }

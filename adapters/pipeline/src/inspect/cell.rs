@@ -69,7 +69,8 @@ impl Cell {
             }
             Value::Array(array) => {
                 cell.shape = array.shape().into();
-                let bytes = (array.dtype() == DType::U8 && cell.shape.len() == 1).then(|| array.bytes());
+                let bytes =
+                    (array.dtype() == DType::U8 && cell.shape.len() == 1).then(|| array.bytes());
                 if let Some(kind) = bytes.and_then(picture::kind) {
                     (cell.kind, cell.file_kind) = (Kind::PictureBytes, Some(kind));
                     cell.picture = picture::decode(array.bytes()).map(|decoded| {

@@ -135,7 +135,10 @@ fn histograms(cells: &[&Cell]) -> Vec<Histogram> {
         _ if first.shape.len() == 1 => "length".into(),
         _ => format!("length of axis {axis}"),
     };
-    let own = (0..).map(measure).take(first.shape.len()).zip(sides(cells.iter().map(|it| &it.shape)));
+    let own =
+        (0..).map(measure).take(first.shape.len()).zip(sides(cells.iter().map(|it| &it.shape)));
     let of_pictures = PICTURE.into_iter().take(2).map(String::from).zip(picture_sides(cells));
-    own.chain(of_pictures).filter_map(|(measure, lengths)| Histogram::new(measure, lengths)).collect()
+    own.chain(of_pictures)
+        .filter_map(|(measure, lengths)| Histogram::new(measure, lengths))
+        .collect()
 }

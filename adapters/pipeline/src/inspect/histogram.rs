@@ -36,7 +36,8 @@ impl Histogram {
             true => least.checked_ilog2().map_or(0, |power| 1 << power),
             false => least / width * width,
         };
-        let next = |start: usize| start.saturating_add(if is_doubling { start.max(1) } else { width });
+        let next =
+            |start: usize| start.saturating_add(if is_doubling { start.max(1) } else { width });
         let below = |end: usize| self.lengths.partition_point(|&length| length < end);
         std::iter::successors(Some(first), |&start| Some(next(start)).filter(|&it| it <= greatest))
             .map(|start| (start..=next(start) - 1, below(next(start)) - below(start)))

@@ -70,6 +70,8 @@ impl Inspection {
 
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(fmt::from_fn(|f| text::write(f, &self.sources, &self.unused)).to_string().trim_end())
+        f.write_str(
+            fmt::from_fn(|f| text::write(f, &self.sources, &self.unused)).to_string().trim_end(),
+        )
     }
 }

@@ -125,7 +125,10 @@ mod tests {
     fn halves_and_large_integers_keep_their_values() {
         assert_eq!([0x3c00, 0xc100, 0x7bff, 1].map(half), [1.0, -2.5, 65504.0, 2f64.powi(-24)]);
         let range = Extremes::of(&Array::list(&[u64::MAX, u64::MAX - 1])).range.unwrap();
-        assert_eq!(range.map(|it| it.to_string()), ["18446744073709551614", "18446744073709551615"]);
+        assert_eq!(
+            range.map(|it| it.to_string()),
+            ["18446744073709551614", "18446744073709551615"]
+        );
         let floats = Extremes::of(&Array::list(&[f32::NAN, 0.1, -1.0 / 3.0]));
         assert_eq!(floats.range.unwrap().map(|it| it.to_string()), ["-0.33333", "0.1"]);
         assert!(floats.has_nonfinite);

@@ -13,7 +13,11 @@ const MAX_CHARACTERS: usize = 2000;
 /// A picture with no longer side is enlarged without smoothing.
 const SMALL_SIDE: usize = 128;
 
-pub(super) fn write(f: &mut Formatter<'_>, sources: &[SourceView], unused: &[String]) -> fmt::Result {
+pub(super) fn write(
+    f: &mut Formatter<'_>,
+    sources: &[SourceView],
+    unused: &[String],
+) -> fmt::Result {
     f.write_str(include_str!("page.html"))?;
     sources.iter().try_for_each(|view| source(f, view))?;
     for name in unused {
@@ -58,7 +62,11 @@ fn source(f: &mut Formatter<'_>, view: &SourceView) -> fmt::Result {
     if !view.shown.is_empty() {
         let has_prose = (view.shown.iter().flat_map(|it| &it.cells))
             .any(|(_, cell)| cell.thumbnail.is_none() && cell.start.len() > 200);
-        writeln!(f, "<h2>Samples</h2>\n<div class='grid {}'>", if has_prose { "wide" } else { "narrow" })?;
+        writeln!(
+            f,
+            "<h2>Samples</h2>\n<div class='grid {}'>",
+            if has_prose { "wide" } else { "narrow" }
+        )?;
         view.shown.iter().try_for_each(|it| sample(f, it))?;
         f.write_str("</div>\n")?;
     }
@@ -122,10 +130,16 @@ fn cell(f: &mut Formatter<'_>, name: &str, cell: &Cell) -> fmt::Result {
 fn picture(f: &mut Formatter<'_>, thumbnail: &Thumbnail) -> fmt::Result {
     let ([height, width, _], png) = (thumbnail.shape, thumbnail.encoded().unwrap_or_default());
     let class = if height.max(width) <= SMALL_SIDE { " class=small" } else { "" };
-    writeln!(f, "<img{class} width={width} height={height} alt='The picture' src='data:image/png;base64,{png}'>")?;
+    writeln!(
+        f,
+        "<img{class} width={width} height={height} alt='The picture' src='data:image/png;base64,{png}'>"
+    )?;
     match thumbnail.scaled_from {
         Some([black, white]) => {
-            writeln!(f, "<p><small>Scaled for display: {black} is black, {white} is white.</small></p>")
+            writeln!(
+                f,
+                "<p><small>Scaled for display: {black} is black, {white} is white.</small></p>"
+            )
         }
         None => Ok(()),
     }

@@ -31,7 +31,7 @@ pub(super) fn decode(_bytes: &[u8]) -> Option<Result<Array>> {
 /// Whether an array of this type and shape can be shown as pixels.
 pub(super) fn is_pixels(dtype: DType, shape: &[usize]) -> bool {
     use DType::{F16, F32, F64, U8, U16};
-    matches!((dtype, shape), (U8 | U16 | F16 | F32 | F64, [1.., 1.., 1 | 3]))
+    matches!((dtype, shape), (U8 | U16 | F16 | F32 | F64, [_, _, 1 | 3])) && !shape.contains(&0)
 }
 
 #[derive(Debug)]
@@ -78,7 +78,11 @@ impl Thumbnail {
     pub(super) fn encoded(&self) -> Option<String> {
         let ([height, width, channels], mut file) = (self.shape, Vec::new());
         let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);
-        encoder.set_color(if channels == 1 { png::ColorType::Grayscale } else { png::ColorType::Rgb });
+        encoder.set_color(if channels == 1 {
+            png::ColorType::Grayscale
+        } else {
+            png::ColorType::Rgb
+        });
         encoder.set_compression(png::Compression::Fast);
         let mut writer = encoder.write_header().ok()?;
         writer.write_image_data(&self.pixels).and_then(|()| writer.finish()).ok()?;

@@ -49,7 +49,12 @@ pub(super) struct SampleView {
 
 impl SourceView {
     /// Looks at source number `place` of `spec`, and keeps `samples` samples to show.
-    pub(super) fn new(spec: &Spec, place: usize, registry: &Registry, samples: usize) -> Result<Self> {
+    pub(super) fn new(
+        spec: &Spec,
+        place: usize,
+        registry: &Registry,
+        samples: usize,
+    ) -> Result<Self> {
         let source = &spec.sources[place];
         let pp_text = source.pp.as_ref().or(spec.pp.as_ref());
         let pp = pp_text.map(|pp| registry.ops.compile(pp).map(Arc::new)).transpose()?;
@@ -64,10 +69,12 @@ impl SourceView {
             Ok(sample) if !required.is_empty() => has_all(files, sample, &required),
             _ => true,
         };
-        let kept: Vec<(usize, &Picked)> = preview.picked.iter().filter(is_kept).enumerate().collect();
+        let kept: Vec<(usize, &Picked)> =
+            preview.picked.iter().filter(is_kept).enumerate().collect();
 
         let count = samples.min(kept.len());
-        let shown: Vec<usize> = (0..count).map(|at| (2 * at + 1) * kept.len() / (2 * count)).collect();
+        let shown: Vec<usize> =
+            (0..count).map(|at| (2 * at + 1) * kept.len() / (2 * count)).collect();
         let is_shown = |at: usize| shown.binary_search(&at).is_ok();
         let side = (MAX_THUMBNAIL_PIXELS / count.max(1)).isqrt().clamp(16, THUMBNAIL_SIDE);
         let wishes = Wishes { decode: true, checksums: false };
@@ -133,7 +140,8 @@ impl SampleView {
 fn cells(example: &Example, stored: Option<&Sample>, side: Option<usize>) -> Vec<(String, Cell)> {
     let cell = |(name, value): (&str, _)| {
         let mut cell = Cell::new(value, side);
-        let is_own = |field: &str| field == name || field.rsplit_once('.').is_some_and(|it| it.0 == name);
+        let is_own =
+            |field: &str| field == name || field.rsplit_once('.').is_some_and(|it| it.0 == name);
         let members = stored.filter(|_| cell.shape.len() == 3).into_iter().flat_map(Sample::fields);
         let kind = members.filter(|it| is_own(it.0)).find_map(|it| picture::kind(it.1));
         cell.file_kind = cell.file_kind.or(kind);
@@ -175,7 +183,9 @@ fn splits(preview: &Preview) -> Vec<(String, String)> {
                 let files = counted(Count::Exact(*files), "file");
                 format!("{} in {files}, {}", counted(*samples, "sample"), size(*bytes))
             }
-            Err(error) => format!("not counted: {}", error.to_string().lines().next().unwrap_or("")),
+            Err(error) => {
+                format!("not counted: {}", error.to_string().lines().next().unwrap_or(""))
+            }
         };
         (name.clone(), words)
     };
@@ -184,7 +194,10 @@ fn splits(preview: &Preview) -> Vec<(String, String)> {
 
 fn notes(preview: &Preview, [wanted, kept, failures, fields]: [usize; 4]) -> Vec<String> {
     let basis = |(name, size): (&String, &Result<feedline_formats::SplitSize>)| {
-        Some(format!("The count of {name} is estimated from {}.", size.as_ref().ok()?.basis.as_ref()?))
+        Some(format!(
+            "The count of {name} is estimated from {}.",
+            size.as_ref().ok()?.basis.as_ref()?
+        ))
     };
     let mut notes: Vec<String> = preview.splits.iter().filter_map(basis).collect();
     let (read, total) = (preview.picked.len(), preview.samples);

@@ -10,18 +10,29 @@ const MAX_VALUE: usize = 72;
 const MAX_NAME: usize = 60;
 const MAX_LINE: usize = 600;
 
-pub(super) fn write(f: &mut Formatter<'_>, sources: &[SourceView], unused: &[String]) -> fmt::Result {
+pub(super) fn write(
+    f: &mut Formatter<'_>,
+    sources: &[SourceView],
+    unused: &[String],
+) -> fmt::Result {
     for source in sources {
         writeln!(f, "{}", line(&source.title))?;
         table(f, "  ", source.facts.iter().map(|(name, fact)| [(*name).into(), fact.clone()]))?;
         writeln!(f, "\nSplits")?;
-        table(f, "  ", source.splits.iter().map(|(name, size)| [cut(name, MAX_NAME), size.clone()]))?;
+        table(
+            f,
+            "  ",
+            source.splits.iter().map(|(name, size)| [cut(name, MAX_NAME), size.clone()]),
+        )?;
         if !source.fields.is_empty() {
             writeln!(f, "\nFields, in {}", source.looked_at)?;
         }
         let rows = source.fields.iter().flat_map(|field| {
-            let names = std::iter::once(cut(&field.name, MAX_NAME)).chain(std::iter::repeat(String::new()));
-            names.zip(&field.forms).map(|(name, it)| [name, it.shape.clone(), it.remarks.join("; ")])
+            let names =
+                std::iter::once(cut(&field.name, MAX_NAME)).chain(std::iter::repeat(String::new()));
+            names
+                .zip(&field.forms)
+                .map(|(name, it)| [name, it.shape.clone(), it.remarks.join("; ")])
         });
         table(f, "  ", rows)?;
         if !source.shown.is_empty() {
@@ -34,7 +45,9 @@ pub(super) fn write(f: &mut Formatter<'_>, sources: &[SourceView], unused: &[Str
             writeln!(f)?;
         }
     }
-    unused.iter().try_for_each(|name| writeln!(f, "{} has weight 0, and is not opened.", line(name)))
+    unused
+        .iter()
+        .try_for_each(|name| writeln!(f, "{} has weight 0, and is not opened.", line(name)))
 }
 
 fn line(text: &str) -> String {
@@ -60,7 +73,11 @@ fn table<const N: usize>(
 fn sample(f: &mut Formatter<'_>, view: &SampleView) -> fmt::Result {
     writeln!(f, "  {}", line(&view.key))?;
     if let Some(error) = &view.error {
-        writeln!(f, "    error: {}", harmless_lines(&cut(error, MAX_LINE)).replace('\n', "\n    "))?;
+        writeln!(
+            f,
+            "    error: {}",
+            harmless_lines(&cut(error, MAX_LINE)).replace('\n', "\n    ")
+        )?;
     }
     table(f, "    ", view.cells.iter().map(|(name, cell)| [cut(name, MAX_NAME), value(cell)]))
 }
@@ -75,7 +92,9 @@ fn value(cell: &Cell) -> String {
             format!("{quote}{text}\"{}", if is_cut { format!(" ({label})") } else { String::new() })
         }
         // The list ends after a whole number.
-        Some(label) if is_cut => format!("{label} {}, …]", start.rsplit_once(',').map_or("[", |it| it.0)),
+        Some(label) if is_cut => {
+            format!("{label} {}, …]", start.rsplit_once(',').map_or("[", |it| it.0))
+        }
         Some(label) => format!("{label} {start}"),
         None => start,
     }
