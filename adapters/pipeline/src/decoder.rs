@@ -18,7 +18,8 @@ pub(crate) fn lowercase<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<
 fn stands_for(name: &str, field: &str) -> bool {
     let (own, rest) = field.split_at_checked(name.len()).unwrap_or((field, "?"));
     (rest.is_empty() || rest.starts_with('/'))
-        && (own.eq_ignore_ascii_case(name) || !own.is_ascii() && own.to_lowercase() == name)
+        && (own.eq_ignore_ascii_case(name)
+            || !own.is_ascii() && own.to_lowercase() == name.to_lowercase())
 }
 
 /// The only fields to decode, in lower case, if the spec names them.
@@ -32,14 +33,22 @@ fn named_fields(spec: &Spec, source: &SourceSpec, has_pp: bool) -> Option<Vec<St
 /// The fields that a source must read.
 pub(crate) fn columns(spec: &Spec, source: &SourceSpec, pp: Option<&Arc<Pp>>) -> Columns {
     let (required, pp) = (lowercase(&source.require), pp.cloned());
-    let is_among = |names: &[String], field: &str| names.iter().any(|name| stands_for(name, field));
-    match (named_fields(spec, source, pp.is_some()), pp) {
-        (Some(names), _) => {
-            Columns::matching(move |it| is_among(&names, it) || is_among(&required, it))
-        }
-        (None, Some(_pp)) => Columns::default(),
-        (None, None) => Columns::default(),
-    }
+    let (names, pp) = match (named_fields(spec, source, pp.is_some()), pp) {
+        (Some(names), _) => ([names, required].concat(), None),
+        (None, Some(pp)) => (required, Some(pp)),
+        (None, None) => return Columns::default(),
+    };
+    let (outer_names, outer_pp) = (names.clone(), pp.clone());
+    let wants = move |field: &str| {
+        names.iter().any(|name| stands_for(name, field))
+            || pp.as_ref().is_some_and(|pp| pp.needs(field))
+    };
+    Columns::matching(wants).within(move |outer| {
+        outer_names.iter().any(|name| stands_for(name, outer) || stands_for(outer, name))
+            || outer_pp
+                .as_ref()
+                .is_some_and(|pp| pp.needs(outer) || pp.needs_any(&format!("{outer}/")))
+    })
 }
 
 /// Whether the sample has each of these fields, and none of them is null.
@@ -129,9 +138,10 @@ impl Decoder {
             return self.select(typed?);
         }
         let Some(names) = &self.names else {
-            let by_endings =
-                if self.pp.is_some() { decode::fields_but_pictures } else { decode::fields };
-            return by_endings(sample);
+            return match &self.pp {
+                Some(pp) => decode::fields_for(sample, pp),
+                None => decode::fields(sample),
+            };
         };
         names.iter().try_fold(Example::new(), |example, name| {
             let value = match self.is_packed {
