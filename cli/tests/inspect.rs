@@ -156,7 +156,10 @@ fn a_large_compressed_file_is_estimated_from_its_start() {
     encoder.write_all(&members[..members.len() - 1024]).unwrap();
     // It has no end block, which a whole scan would refuse.
     write(&folder, "large.tar.gz", encoder.finish().unwrap().repeat(120));
-    assert_has(&output(&folder, "inspect large.tar.gz"), &["about 1,200 samples", "shuffle window"]);
+    assert_has(
+        &output(&folder, "inspect large.tar.gz"),
+        &["about 1,200 samples", "shuffle window"],
+    );
 }
 
 #[test]
@@ -222,7 +225,10 @@ fn users_text_stays_text_in_a_terminal_and_in_the_page() {
         assert!(!shown.contains(['\x1b', '\x07', '\u{202e}']) && shown.len() < 12_000, "{shown}");
     }
     assert_has(&printed, &[r#"<b> "\u{1b}[2J\u{202e}</div>"#, "(45,024 characters)"]);
-    assert_has(&page, &["&lt;/div&gt;&lt;script&gt;&amp;amp;", "a.tar/&lt;i&gt;", "<b>&lt;b&gt;</b>"]);
+    assert_has(
+        &page,
+        &["&lt;/div&gt;&lt;script&gt;&amp;amp;", "a.tar/&lt;i&gt;", "<b>&lt;b&gt;</b>"],
+    );
     assert_has(&page, &["<small>characters</small>", "5 to 45,024"]);
     assert!(!page.contains("<script") && !page.contains("<i>"));
 }
@@ -260,10 +266,78 @@ fn a_server_sends_little_and_its_secrets_are_not_shown() {
     sparse_archive(&folder.path().join("large.tar"), 120, 120);
     let server = server::Server::new(&folder);
     let url = format!("{}/large.tar?token=hush", server.address.replace("://", "://me:hush@"));
-    let (code, text, errors) = outcome(&folder, &format!("inspect {url} --samples 2 --report a.html"));
+    let (code, text, errors) =
+        outcome(&folder, &format!("inspect {url} --samples 2 --report a.html"));
     let page = fs::read_to_string(folder.path().join("a.html")).unwrap();
     assert_has(&text, &["about 120 samples"]);
     assert!(code == 0 && [text, errors, page].iter().all(|it| !it.contains("hush")));
     let sent: usize = server.take().iter().map(|request| request.bytes_sent).sum();
     assert!(sent < 64 << 20, "{sent}");
+}
+
+#[test]
+fn nulls_and_mixed_types_are_counted() {
+    let folder = tempdir().unwrap();
+    let lines =
+        [r#"{"ids": [1, 2], "x": 1}"#, r#"{"ids": [7], "x": "a"}"#, r#"{"ids": null, "x": 3}"#];
+    write(&folder, "a.jsonl", lines.join("\n"));
+    let text = output(&folder, "inspect a.jsonl");
+    assert_has(&text, &["ids i64 [1..2] values 1 to 7; null in 1 of 3", "ids null"]);
+    assert_has(&text, &["x i64 values 1 to 3; this type in 2 of 3", "this type in 1 of 3"]);
+}
+
+#[test]
+fn a_bad_line_of_a_large_file_is_named_without_reading_the_rest() {
+    let folder = tempdir().unwrap();
+    let line = format!("{{\"text\": \"{}\" oops}}\n", "a".repeat(9982));
+    write(&folder, "a.jsonl", line.repeat(4000));
+    let file = File::options().write(true).open(folder.path().join("a.jsonl")).unwrap();
+    file.set_len(50_000_000_000).unwrap();
+    let (code, text, _) = outcome(&folder, "inspect a.jsonl");
+    assert_has(&text, &["about 5,000,000 samples", "error: line "]);
+    assert_eq!(code, 1);
+}
+
+#[test]
+fn the_splits_of_tfds_are_counted_from_its_metadata() {
+    let (folder, data) = (tempdir().unwrap(), "DIGITS/../../../adapters/pipeline/tests/data");
+    let text = output(&folder, &format!("inspect {data}/records/tfds/rows --split validation"));
+    assert_has(&text, &["format tfds", "train", "validation", "samples in 2 files"]);
+    assert!(!text.contains("about"), "{text}");
+}
+
+#[test]
+fn floats_are_scaled_for_display_and_random_ops_follow_the_seed() {
+    let folder = tempdir().unwrap();
+    write(&folder, "set/a/0.png", grey_png(16, 16));
+    output(&folder, "inspect set --pp decode|value_range(-1,1) --report a.html");
+    let page = fs::read_to_string(folder.path().join("a.html")).unwrap();
+    assert_has(&page, &["f32 [16, 16, 3]", "Scaled for display: -1.0 is black, 1.0 is white"]);
+    let crop =
+        |seed| output(&folder, &format!("inspect set --pp decode|random_crop(2) --seed {seed}"));
+    assert!(crop(1) == crop(1) && crop(1) != crop(2));
+}
+
+#[test]
+fn a_link_in_a_large_archive_is_never_shown_with_other_bytes() {
+    let folder = tempdir().unwrap();
+    let mut archive = tar::Builder::new(Vec::new());
+    for n in 0..400 {
+        let mut header = tar::Header::new_gnu();
+        if n >= 10 {
+            header.set_entry_type(tar::EntryType::Link);
+            header.set_size(0);
+            archive.append_link(&mut header, format!("{n}.cls"), "0.cls").unwrap();
+        } else {
+            header.set_size(1);
+            archive.append_data(&mut header, format!("{n}.cls"), &b"7"[..]).unwrap();
+        }
+        let mut header = tar::Header::new_gnu();
+        header.set_size(15_000);
+        archive.append_data(&mut header, format!("{n}.bin"), &[0; 15_000][..]).unwrap();
+    }
+    let bytes = archive.into_inner().unwrap();
+    (0..8).for_each(|shard| write(&folder, &format!("set/{shard}.tar"), &bytes));
+    let text = output(&folder, "inspect set");
+    assert_has(&text, &["about 3,200 samples", "cls i64 all 7"]);
 }

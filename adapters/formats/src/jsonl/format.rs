@@ -1,10 +1,11 @@
 //! JSON Lines as a format of a file set.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_loader::Example;
 use feedline_storage::{Blob, Location};
+use parking_lot::Mutex;
 
 use super::lines::{self, LineNumbers};
 use super::object;
@@ -16,7 +17,7 @@ pub struct JsonLines {
     /// The one file that this is set up for.
     file: Option<Location>,
     /// From the scan, or for an indexed file from one pass at its first bad line.
-    numbers: OnceLock<Option<LineNumbers>>,
+    numbers: Mutex<LineNumbers>,
 }
 
 impl JsonLines {
@@ -27,7 +28,11 @@ impl JsonLines {
             let mut numbers = LineNumbers::default();
             lines::scan(&mut input, |line, _| numbers.push(line)).ok().map(|()| numbers)
         };
-        Some(self.numbers.get_or_init(count).as_ref()?.of(record))
+        let mut numbers = self.numbers.lock();
+        if record >= numbers.records {
+            *numbers = count()?;
+        }
+        Some(numbers.of(record))
     }
 
     fn at_line(&self, sample: &Sample, error: Error) -> Error {
@@ -60,19 +65,20 @@ impl Format for JsonLines {
     }
 
     fn for_file(&self, file: &Location) -> Result<Option<Arc<dyn Format>>> {
-        Ok(Some(Arc::new(Self { file: Some(file.clone()), numbers: OnceLock::new() })))
+        Ok(Some(Arc::new(Self { file: Some(file.clone()), numbers: Mutex::default() })))
     }
 
     fn scan(&self, file: &mut Scanner<'_>) -> Result<()> {
         let (mut input, mut numbers) = (file.stream()?, LineNumbers::default());
-        lines::scan(&mut input, |line, range| {
+        let scanned = lines::scan(&mut input, |line, range| {
             numbers.push(line);
             file.record(range);
-        })?;
+        });
+        // Also if a preview has stopped the scan, so that its bad lines take no pass over the file.
         if self.file.is_some() {
-            self.numbers.get_or_init(|| Some(numbers));
+            *self.numbers.lock() = numbers;
         }
-        Ok(())
+        scanned
     }
 
     fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {

@@ -104,7 +104,7 @@ fn check_unterminated(text: &[u8], number: u64) -> Result<()> {
 /// Gives a record's line number. It holds an entry only for a record that follows blank lines.
 #[derive(Debug, Default)]
 pub(super) struct LineNumbers {
-    records: u64,
+    pub(super) records: u64,
     /// Such a record, and all the blank lines before it.
     blanks: Vec<(u64, u64)>,
 }

@@ -96,7 +96,7 @@ impl File {
                         return Err(in_file(&blob, Error::new(problem))
                             .cure("with an index from `feedline index`, it needs no scan"));
                     }
-                    _ => limit = MAX_SCAN_BYTES.min(limit.max(1 << 20) * 8),
+                    _ => limit = MAX_SCAN_BYTES.min(limit.max(1 << 20) * 16),
                 }
             }
         })?;
