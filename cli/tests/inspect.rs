@@ -128,7 +128,9 @@ fn a_set_that_is_sorted_by_class_shows_many_classes() {
     }
     let text = output(&folder, "inspect set --samples 10");
     assert_has(&text, &["format images", "train 400 samples in 400 files", "PNG of [2, 3, 1]"]);
-    assert_eq!(values(&text, "label"), Vec::from_iter(0..10));
+    let mut labels = values(&text, "label");
+    labels.dedup();
+    assert!(labels.len() >= 8 && labels.is_sorted(), "{labels:?}");
 }
 
 #[test]
@@ -150,7 +152,8 @@ fn a_large_compressed_file_is_estimated_from_its_start() {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
         (state >> 60) as u8
     };
-    let sample = |n: u32| (format!("{n:06}.bin"), (0..1 << 16).map(|_| noise()).collect::<Vec<u8>>());
+    let sample =
+        |n: u32| (format!("{n:06}.bin"), (0..1 << 16).map(|_| noise()).collect::<Vec<u8>>());
     let members = archive((0..10).map(sample));
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(&members[..members.len() - 1024]).unwrap();
@@ -171,7 +174,7 @@ fn many_files_are_estimated_until_they_have_a_manifest() {
     let text = output(&folder, "inspect set");
     assert_has(&text, &["about 4,200 samples in 2,100 files", "the samples in 512 of 2,100"]);
     let shown = values(&text, "cls");
-    assert!(shown[0] < 1050 && shown[3] > 3150, "{shown:?}");
+    assert!(shown[0] < 1400 && shown[3] > 2800, "{shown:?}");
 
     output(&folder, "index set");
     write(&folder, "set/0007.tar", classes(0..5));
@@ -181,7 +184,8 @@ fn many_files_are_estimated_until_they_have_a_manifest() {
 #[test]
 fn a_sample_that_fails_is_shown_and_sets_the_exit_code() {
     let folder = tempdir().unwrap();
-    let class = |n: u32| (format!("{n:02}.cls"), if n == 17 { "cat".into() } else { n.to_string() });
+    let class =
+        |n: u32| (format!("{n:02}.cls"), if n == 17 { "cat".into() } else { n.to_string() });
     write(&folder, "a.tar", archive((0..40).map(class)));
     let (code, text, _) = outcome(&folder, "inspect a.tar --samples 2 --report a.html");
     assert_has(&text, &["a.tar/17", "error: field cls", "1 of the 40 samples looked at failed"]);

@@ -17,6 +17,7 @@ const USUAL_BYTES: u64 = 8 << 20;
 const MAX_BYTES: u64 = 256 << 20;
 /// The most files to read from, unless more samples are asked for or the set is small.
 const FILES: u64 = 32;
+const ENOUGH_FILES: usize = 4;
 /// How much of a file is scanned only to find samples in it.
 const SCAN_BYTES: u64 = 1 << 20;
 /// What a store is asked for at a time, by a scan or for a column.
@@ -73,6 +74,13 @@ pub(super) fn choose(
     let mut hit: Vec<usize> =
         stratified(0..total, places, &mut rng).into_iter().map(span_of).collect();
     hit.dedup();
+    // Each further scan of a store's file is a large download.
+    let is_scanned =
+        |at: &usize| files[spans[*at].file].opened.as_ref().is_some_and(|it| it.estimate.is_some());
+    let scanned: Vec<usize> = (0..spans.len()).filter(is_scanned).collect();
+    if budget.is_remote && scanned.len() >= ENOUGH_FILES {
+        hit = scanned;
+    }
 
     let open = |at: usize| {
         let (span, file) = (&spans[at], &files[spans[at].file]);

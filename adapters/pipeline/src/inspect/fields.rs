@@ -113,7 +113,8 @@ fn form(cells: &[&Cell]) -> Form {
         (count, sides) if sides.is_empty() => remarks.push(format!("{kinds}{}", share(count))),
         (count, sides) => remarks.push(format!("{kinds} of [{}]{}", ranges(&sides), share(count))),
     }
-    let texts = count(Kind::TextBytes);
+    // A few short lists of numbers look like text by chance.
+    let texts = Some(count(Kind::TextBytes)).filter(|texts| texts * 2 > filled).unwrap_or(0);
     remarks.extend((texts > 0).then(|| format!("UTF-8 text{}", share(texts))));
     let extremes = cells.iter().map(|cell| cell.extremes).fold(Extremes::default(), Extremes::join);
     match extremes.range.filter(|_| texts + count(Kind::PictureBytes) == 0) {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use feedline_core::{Error, Result, SampleId, SampleRng};
-use feedline_formats::{Count, Picked, Preview, Sample};
+use feedline_core::{Error, Fingerprint, Result, SampleId, SampleRng};
+use feedline_formats::{Count, Picked, Preview, Sample, SplitSize};
 use feedline_loader::{Example, catch_panic, parallel_map};
 use feedline_storage::redact;
 
@@ -73,8 +73,7 @@ impl SourceView {
             preview.picked.iter().filter(is_kept).enumerate().collect();
 
         let count = samples.min(kept.len());
-        let shown: Vec<usize> =
-            (0..count).map(|at| (2 * at + 1) * kept.len() / (2 * count)).collect();
+        let shown = spread(kept.len(), count, spec.seed);
         let is_shown = |at: usize| shown.binary_search(&at).is_ok();
         let side = (MAX_THUMBNAIL_PIXELS / count.max(1)).isqrt().clamp(16, THUMBNAIL_SIDE);
         let wishes = Wishes { decode: true, checksums: false };
@@ -136,6 +135,14 @@ impl SampleView {
     }
 }
 
+/// One number from each of `count` equal parts of `0..len`.
+fn spread(len: usize, count: usize, seed: u64) -> Vec<usize> {
+    let mut rng = SampleRng::keyed(Fingerprint::new().word(seed));
+    let start = |part: usize| part * len / count;
+    let pick = |part| start(part) + rng.below((start(part + 1) - start(part)) as u64) as usize;
+    (0..count).map(pick).collect()
+}
+
 /// `stored` is the example's record, if no op has changed it.
 fn cells(example: &Example, stored: Option<&Sample>, side: Option<usize>) -> Vec<(String, Cell)> {
     let cell = |(name, value): (&str, _)| {
@@ -179,7 +186,7 @@ fn facts(spec: &Spec, source: &SourceSpec, preview: &Preview) -> Vec<(&'static s
 fn splits(preview: &Preview) -> Vec<(String, String)> {
     let split = |(name, found): (&String, &Result<_>)| {
         let words = match found {
-            Ok(feedline_formats::SplitSize { samples, files, bytes, .. }) => {
+            Ok(SplitSize { samples, files, bytes, .. }) => {
                 let files = counted(Count::Exact(*files), "file");
                 format!("{} in {files}, {}", counted(*samples, "sample"), size(*bytes))
             }
@@ -193,7 +200,7 @@ fn splits(preview: &Preview) -> Vec<(String, String)> {
 }
 
 fn notes(preview: &Preview, [wanted, kept, failures, fields]: [usize; 4]) -> Vec<String> {
-    let basis = |(name, size): (&String, &Result<feedline_formats::SplitSize>)| {
+    let basis = |(name, size): (&String, &Result<SplitSize>)| {
         Some(format!(
             "The count of {name} is estimated from {}.",
             size.as_ref().ok()?.basis.as_ref()?
