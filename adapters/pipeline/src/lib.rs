@@ -96,6 +96,8 @@ mod manual {
     struct Inspect;
     #[doc = include_str!("../../../docs/scale.md")]
     struct Scale;
+    #[doc = include_str!("../../../docs/preprocessing.md")]
+    struct Preprocessing;
     #[doc = include_str!("../../../docs/architecture.md")]
     struct Architecture;
 }
