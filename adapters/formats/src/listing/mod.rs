@@ -22,7 +22,7 @@ use self::named::Named;
 use self::names::{BESIDE, Endings, ends_with};
 use self::splits::ALL;
 pub(crate) use self::splits::Wanted;
-use crate::format::{Format, Listed};
+use crate::format::{Format, Listed, Splits};
 use crate::index::manifest::MANIFEST;
 use crate::index::summary::INDEX_SUFFIX;
 
