@@ -36,6 +36,7 @@ mod megatron;
 mod metadata;
 pub mod npy;
 mod padding;
+mod preview;
 mod read;
 #[doc(hidden)]
 pub mod record_fuzzing;
@@ -66,6 +67,7 @@ pub use listing::splits::split_named;
 #[cfg(feature = "mds")]
 pub use mds::Mds;
 pub use megatron::Megatron;
+pub use preview::{Count, Picked, Preview, SplitSize};
 pub use report::IndexReport;
 pub use sample::{Fields, Sample};
 pub use scanner::Scanner;

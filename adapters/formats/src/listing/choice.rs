@@ -92,6 +92,7 @@ impl Listing {
             }
         }
         (self.split, self.shards) = (Some(name.into()), splits.remove(name).unwrap_or_default());
+        self.others = splits;
         match self.shards.is_empty() {
             true => Err(Error::new(format!("{place}: the split {name} has no file"))),
             false => Ok(()),

@@ -22,7 +22,7 @@ use self::named::Named;
 use self::names::{BESIDE, Endings, ends_with};
 use self::splits::ALL;
 pub(crate) use self::splits::Wanted;
-use crate::format::{Format, Listed};
+use crate::format::{Format, Listed, Splits};
 use crate::index::manifest::MANIFEST;
 use crate::index::summary::INDEX_SUFFIX;
 
@@ -44,6 +44,8 @@ pub(crate) struct Listing {
     /// The names of all splits, and that of the shards' own, unless splits lie within files.
     pub(crate) splits: Vec<String>,
     pub(crate) split: Option<String>,
+    /// The files of the splits that were not chosen, as far as they were listed.
+    pub(crate) others: Splits,
     /// The shards that version 1 of the order read, if it took several splits for one.
     pub(crate) read_together: Option<Vec<Listed>>,
     /// Whether the format has kept every file that was found.
@@ -61,6 +63,7 @@ impl Listing {
             is_split: false,
             splits: Vec::new(),
             split: None,
+            others: Splits::new(),
             read_together: None,
             is_complete: false,
         }
