@@ -49,7 +49,8 @@ pub(crate) fn describe(info: Info, shards: &[&Shard], is_held: bool) -> Info {
     let bytes = info.bytes().saturating_add(info.samples().saturating_mul(overhead));
     let info = info.with_bytes(bytes);
     if is_held {
-        return info.cheap_in_any_order();
+        let is_remote = shards.iter().any(|shard| shard.blob.is_remote());
+        return if is_remote { info.cheap_in_any_order() } else { info };
     }
     // The sum, over all samples, of the size of the group that each is in.
     let (mut units, mut weight, mut reader_bytes) = (Vec::new(), 0u128, 1);

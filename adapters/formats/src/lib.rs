@@ -35,6 +35,7 @@ mod mds;
 mod megatron;
 mod metadata;
 pub mod npy;
+mod opening;
 mod padding;
 mod preview;
 mod read;

@@ -110,13 +110,15 @@ fn files_must_agree_on_the_columns_that_are_wanted() {
     let pair =
         |other: &str| [data("differ/first.parquet"), data(&format!("differ/{other}.parquet"))];
     for other in ["narrow", "short"] {
-        let error = pass(config(&pair(other), &["id"], |_| ()), 1).unwrap_err().to_string();
+        let error = pass(config(&pair(other), &["id", "text"], |_| ()), 1).unwrap_err().to_string();
         assert!(
             error.contains(&format!("{other}.parquet")) && error.contains("column id"),
             "{error}"
         );
         assert_eq!(pass(config(&pair(other), &["text"], |_| ()), 1).unwrap().len(), 2);
     }
+    let error = pass(config(&pair("nulls"), &["txet"], |_| ()), 1).unwrap_err().to_string();
+    assert!(error.contains("its columns are: id, text"), "{error}");
     let required = config(&pair("nulls"), &["text"], |it| it.require = vec!["text".into()]);
     assert_eq!(shown(&pass(required, 2).unwrap()[0], "_mask"), "bool [2] [1, 0]");
 }
@@ -170,7 +172,7 @@ fn the_sizes_that_decide_the_order_never_change() {
         let batches = Config::new([data(file)]).unwrap().batch(1).open().unwrap();
         batches.describe(World::single()).unwrap().sources[0].info.bytes()
     };
-    assert_eq!(TYPED.map(bytes), [0, 0, 0]);
+    assert_eq!(TYPED.map(bytes), [4957, 3008, 3043]);
 }
 
 #[test]

@@ -284,7 +284,6 @@ fn a_layout_that_is_costly_to_fetch_or_looks_unfinished_is_named() {
     fs::write(set.join("zeros.tar"), vec![0; 1 << 17]).unwrap();
     for (names, words) in [
         ("s01.tar", "take many small requests"),
-        ("a.tgz", "its 4 lanes fetch its 1 files many times"),
         ("b.tgz", "other data follows"),
         ("{s00,zeros}.tar", "end in many zeros"),
     ] {

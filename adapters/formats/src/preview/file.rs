@@ -8,10 +8,10 @@ use feedline_storage::Blob;
 use super::meter::Meter;
 use crate::format::{Format, Listed};
 use crate::index::summary::Summary;
+use crate::opening::exclude;
 use crate::scanner::{Event, Records, Scan, Scanner};
 use crate::schema::Schema;
 use crate::shard::{Origin, Shard, check, in_file};
-use crate::shards::exclude;
 
 /// No scan goes further than this.
 pub(super) const MAX_SCAN_BYTES: u64 = 512 << 20;
