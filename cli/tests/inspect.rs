@@ -305,8 +305,8 @@ fn a_bad_line_of_a_large_file_is_named_without_reading_the_rest() {
 #[test]
 fn the_splits_of_tfds_are_counted_from_its_metadata() {
     let (folder, data) = (tempdir().unwrap(), "DIGITS/../../../adapters/pipeline/tests/data");
-    let text = output(&folder, &format!("inspect {data}/records/tfds/rows --split validation"));
-    assert_has(&text, &["format tfds", "train", "validation", "samples in 2 files"]);
+    let text = output(&folder, &format!("inspect {data}/records/tfds/rows --pp keep('image')"));
+    assert_has(&text, &["format tfds", "train 6 samples in 2 files", "validation 2 samples"]);
     assert!(!text.contains("about"), "{text}");
 }
 

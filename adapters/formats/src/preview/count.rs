@@ -53,7 +53,7 @@ impl fmt::Display for Count {
         }
         let digits = value.to_string();
         for (at, digit) in digits.chars().enumerate() {
-            let comma = if at > 0 && (digits.len() - at) % 3 == 0 { "," } else { "" };
+            let comma = if at > 0 && (digits.len() - at).is_multiple_of(3) { "," } else { "" };
             write!(f, "{comma}{digit}")?;
         }
         Ok(())
