@@ -10,6 +10,8 @@ use super::source::{SampleView, SourceView};
 use super::words::{cut, escape_controls, number};
 
 const MAX_CHARACTERS: usize = 2000;
+/// A text of up to this length stands beside its name.
+const INLINE_CHARACTERS: usize = 24;
 /// A picture with no longer side is enlarged without smoothing.
 const SMALL_SIDE: usize = 128;
 
@@ -118,6 +120,9 @@ fn cell(f: &mut Formatter<'_>, name: &str, cell: &Cell) -> fmt::Result {
     let Some(label) = cell.label() else {
         return writeln!(f, "<p><b>{name}</b> <code>{start}</code></p>");
     };
+    if cell.is_text() && (1..=INLINE_CHARACTERS).contains(&cell.shape[0]) && !start.contains('\n') {
+        return writeln!(f, "<p><b>{name}</b> <bdi class=text>{start}</bdi></p>");
+    }
     writeln!(f, "<p><b>{name}</b> <small>{label}</small></p>")?;
     match &cell.thumbnail {
         Some(thumbnail) => picture(f, thumbnail),
