@@ -64,7 +64,9 @@ pub(super) fn spread(count: usize) -> impl Iterator<Item = usize> {
         a == 1
     };
     // Steps of the golden ratio, which also keep clear of any period in the files.
-    let step = ((count as f64 * 0.618_034) as usize..).find(is_coprime).unwrap_or(1);
+    let golden = (count as f64 * 0.618_034) as usize;
+    let mut nearest = (0..=count).flat_map(|by| [golden + by, golden.saturating_sub(by)]);
+    let step = nearest.find(is_coprime).unwrap_or(1);
     std::iter::successors(Some(0), move |at| Some((at + step) % count.max(1))).take(count)
 }
 
