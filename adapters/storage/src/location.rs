@@ -132,6 +132,13 @@ impl Location {
     /// with no folder all of it.
     pub fn name_in(&self, folder: Option<&Self>) -> Result<String> {
         let Some(folder) = folder else { return Ok(self.to_string()) };
+        // A file that was found in the folder needs no system call.
+        if let (Self::Path(path), Self::Path(root)) = (self, folder)
+            && let Ok(name) = path.strip_prefix(root)
+            && name.components().all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Ok(name.components().collect::<PathBuf>().to_string_lossy().into());
+        }
         let (path, root) = (self.absolute()?, folder.absolute()?);
         let name = path.strip_prefix(root).map_err(|error| Error::at(self, error))?;
         Ok(name.to_string_lossy().into())
