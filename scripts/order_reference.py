@@ -83,7 +83,7 @@ def rotation(case: dict[str, Any], epoch: int, *words: int) -> int:
 
 def window_sample(case: dict[str, Any], position: int) -> int:
     n, batch, lanes, files = case["samples"], case["batch"], case["lanes"], case.get("files")
-    blocks = 8
+    blocks = 4 if "max_readers" in case else 8
     if case.get("max_readers", lanes) < lanes:
         lanes = max(teams for teams in range(1, case["max_readers"] + 1) if lanes % teams == 0)
         blocks = max(2, 128 // lanes)

@@ -10,7 +10,9 @@ use crate::shard::Shard;
 /// A set of up to this size is kept in memory once it is decoded, and so can take any order.
 pub(crate) const MAX_HELD_BYTES: u64 = 256 << 20;
 /// What the readers of all lanes may hold together.
-const READERS_BYTES: u64 = 512 << 20;
+const READERS_BYTES: u64 = 256 << 20;
+/// With this many gzipped tar shards, the order of version 1 decodes each about once, and stays.
+const DEFAULT_LANES: u128 = 64;
 /// What a sample costs beside its bytes while it waits in a window.
 const SAMPLE_OVERHEAD: u64 = 192;
 /// A set with more files or more metadata than this is permuted by files, and not by groups, so
@@ -71,5 +73,9 @@ pub(crate) fn describe(info: Info, shards: &[&Shard], is_held: bool) -> Info {
     // A reader that starts within a group decodes half of it in vain, on average.
     let groups = (u128::from(info.samples()).pow(2) + weight / 2) / weight.max(1);
     let readers = groups.min((READERS_BYTES / reader_bytes).into()).max(1);
-    info.in_groups(units, readers as usize)
+    if overhead == 0 && readers >= DEFAULT_LANES {
+        info
+    } else {
+        info.in_groups(units, readers as usize)
+    }
 }

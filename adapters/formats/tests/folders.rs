@@ -62,6 +62,17 @@ fn a_compression_that_cannot_be_read_is_refused() {
 }
 
 #[test]
+fn version_1_read_the_splits_of_a_folder_as_one() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join("train-0.tar"), numbered(0, 2));
+    write(&folder.path().join("test-0.tar"), numbered(2, 3));
+    let (train, all) =
+        (info(folder.path()), Shards::new([folder.path()]).split("all").open().unwrap());
+    assert_eq!(train.samples(), 2);
+    assert_eq!(format!("{:?}", train.misread().unwrap().0), format!("{:?}", all.info()));
+}
+
+#[test]
 fn side_files_and_spare_copies_change_nothing() {
     let folder = two_shards();
     let (set, wanted) = (folder.path().join("set"), read(folder.path().join("set")).unwrap());

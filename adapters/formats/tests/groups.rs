@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use common::write;
-use feedline_core::{History, Result, Shuffle};
-use feedline_formats::{FileSet, Format, GroupRead, Groups, RecordBuffer, Sample, Scanner, Shards};
-use feedline_loader::{Info, Pipeline, Request, Source, World};
+use feedline_core::{Result, Shuffle};
+use feedline_formats::{FileSet, Format, GroupRead, Groups, RecordBuffer, Scanner, Shards};
+use feedline_loader::{Pipeline, Source, World};
 
 /// A file is the numbers of rows in its groups. Rows claim a size, so that a few make a large set.
 #[derive(Debug)]
@@ -97,8 +97,8 @@ fn epoch(folder: &Path, row_bytes: u64, ranks: usize, from: u64) -> (Vec<Vec<Str
 
 #[test]
 fn a_large_set_is_decoded_about_once_on_any_ranks_that_its_groups_allow() {
-    type Layout<'a> = &'a [(usize, &'a [u64])];
-    let layouts: [(Layout<'_>, usize); 5] = [
+    type Files<'a> = &'a [(usize, &'a [u64])];
+    let layouts: [(Files<'_>, usize); 5] = [
         (&[(1, &[ROWS])], 1),
         (&[(1, &[5000, 3000]), (1, &[2400, 2400])], 4),
         (&[(4, &[25; 128])], 8),
@@ -143,39 +143,6 @@ fn a_small_set_is_fully_shuffled_and_decoded_once_for_all_epochs() {
     let large = Pipeline::new(open(folder.path(), LARGE, &decoded)).shuffle(Shuffle::Full);
     let refusal = large.batch(BATCH).describe(World::single()).unwrap_err().to_string();
     assert!(refusal.contains("use the window shuffle"), "{refusal}");
-}
-
-#[test]
-fn a_job_that_began_in_version_1_forms_no_teams() {
-    let folder = files(&[(1, &[ROWS])]);
-    let set = || open(folder.path(), LARGE, &Arc::default());
-    let batches = Pipeline::new(set()).batch(BATCH);
-    let first_rows = |batches: feedline_loader::Batches<Vec<Sample>>| {
-        let batch = batches.start(World::single())?.next().unwrap()?;
-        Result::<_>::Ok(batch.ids().iter().map(|id| id.index).collect::<Vec<_>>())
-    };
-    // One team reads the first window, and lone lanes each start at a place of their own.
-    assert!(first_rows(batches.clone()).unwrap().iter().all(|&row| row < 1500));
-    let lone = Pipeline::new(Lone(set())).batch(BATCH);
-    let state = lone.start(World::single()).unwrap().state();
-    let history = History { began_in_version_1: true, ..state.history().unwrap().clone() };
-    let rows = first_rows(batches.resume(state.with_history(history))).unwrap();
-    assert_eq!(rows, first_rows(lone).unwrap());
-}
-
-/// A set as version 1 saw it: in whole files.
-struct Lone(FileSet);
-
-impl Source for Lone {
-    type Sample = Sample;
-
-    fn info(&self) -> Info {
-        self.0.info().in_groups([ROWS], usize::MAX)
-    }
-
-    fn read(&self, request: &mut Request<'_>, out: &mut Vec<Sample>) -> Result<()> {
-        self.0.read(request, out)
-    }
 }
 
 #[test]

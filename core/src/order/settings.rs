@@ -16,6 +16,8 @@ const BLOCK_BYTES: u128 = 1 << 20;
 const BLOCK_SAMPLES: u64 = 1024;
 /// The blocks in the windows of all teams together, where lanes read in teams.
 const TEAM_BLOCKS: u64 = 128;
+/// The blocks in the window of a lane that also holds a reader of its own.
+const READER_BLOCKS: u64 = 4;
 
 /// How each epoch is permuted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -72,7 +74,7 @@ pub struct OrderBuilder {
     bytes: Option<u64>,
     block: Option<u64>,
     files: Option<Vec<u64>>,
-    max_readers: usize,
+    max_readers: Option<usize>,
 }
 
 impl OrderBuilder {
@@ -107,9 +109,9 @@ impl OrderBuilder {
     }
 
     /// The most places at which [`OrderBuilder::whole_files`] may be read at once. If there are more
-    /// lanes, adjacent ones form teams, and each team shares its windows.
+    /// lanes, adjacent ones form teams, and each team shares its windows. Otherwise a window is 4 blocks.
     pub fn max_readers(self, max_readers: usize) -> Self {
-        Self { max_readers, ..self }
+        Self { max_readers: Some(max_readers), ..self }
     }
 
     /// Checks the settings.
@@ -123,9 +125,14 @@ impl OrderBuilder {
         let by_size = self.bytes.map_or(BLOCK_SAMPLES, |bytes| {
             (BLOCK_BYTES * u128::from(samples)).div_ceil(bytes.into()).min(BLOCK_BYTES) as u64
         });
-        let most = if self.files.is_some() { self.max_readers } else { usize::MAX };
-        let teams = (1..=layout.lanes().min(most)).rfind(|&it| layout.lanes().is_multiple_of(it));
+        let (lanes, most) = (layout.lanes(), self.max_readers.filter(|_| self.files.is_some()));
+        let teams = (1..=most.unwrap_or(lanes).min(lanes)).rfind(|&it| lanes.is_multiple_of(it));
         let teams = layout.with_lanes(teams.unwrap_or(1))?;
+        let window_blocks = match most {
+            None => BLOCKS,
+            Some(_) if teams == layout => READER_BLOCKS,
+            Some(_) => (TEAM_BLOCKS / teams.lanes() as u64).max(2),
+        };
         let blocks = match self.files {
             Some(files) => Blocks::files(&files, samples, self.block.unwrap_or(by_size))?,
             None => {
@@ -138,6 +145,7 @@ impl OrderBuilder {
             samples,
             layout,
             teams,
+            window_blocks,
             seed,
             source,
             shuffle,
@@ -159,6 +167,7 @@ pub struct Order {
     pub(super) layout: Layout,
     /// The batch, cut into the runs of rows that share windows. As a rule those are the lanes.
     pub(super) teams: Layout,
+    pub(super) window_blocks: u64,
     pub(super) seed: u64,
     pub(super) source: u32,
     pub(super) shuffle: Shuffle,
@@ -181,7 +190,7 @@ impl Order {
             bytes: None,
             block: None,
             files: None,
-            max_readers: usize::MAX,
+            max_readers: None,
         }
     }
 
@@ -202,8 +211,7 @@ impl Order {
 
     /// The most samples in a window.
     pub fn window_samples(&self) -> u64 {
-        let shared = (TEAM_BLOCKS / self.teams.lanes() as u64).max(2);
-        self.blocks.samples * if self.team_size() > 1 { shared } else { BLOCKS }
+        self.blocks.samples * self.window_blocks
     }
 
     /// The number of adjacent lanes that share each window.

@@ -92,7 +92,12 @@ impl Chunks {
             })?;
             *held = if kept == 0 { more } else { [&held[..], &more].concat().into() };
         }
-        Ok(held.clone())
+        let bytes = held.clone();
+        if len > 2 * HEADER_BYTES && ahead == HEADER_BYTES && held.len() as u64 <= len + ahead {
+            // The page is about to be decompressed, and its buffer can then go.
+            (*from, *held) = (end, Bytes::copy_from_slice(&bytes[len as usize..]));
+        }
+        Ok(bytes)
     }
 
     fn header_at(&self, start: u64) -> io::Result<Bytes> {

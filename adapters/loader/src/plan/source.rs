@@ -66,7 +66,7 @@ impl PlannedSource {
             _ if !self.config.info.sequential => 0,
             Shuffle::None if lanes > 1 => SHARED_STREAM_BYTES,
             // Lanes drift apart, so some are a window ahead of the others.
-            Shuffle::Window if team > 1 => (order.window_samples() * 5 / 2)
+            Shuffle::Window if team > 1 => (order.window_samples() * 9 / 4)
                 .saturating_mul(self.mean_bytes())
                 .saturating_mul(lanes.div_ceil(team) as u64)
                 .max(SHARED_STREAM_BYTES),
