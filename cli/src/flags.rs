@@ -16,7 +16,7 @@ pub(crate) struct OrderFlags {
     /// The seed [default: 0]
     #[arg(long, value_name = "N")]
     pub(crate) seed: Option<u64>,
-    /// full, window or none [default: full; window for compressed shards; none for .npz days]
+    /// full, window or none [default: full; window for gzipped tar, and for large Parquet, Arrow or compressed data; none for .npz days]
     #[arg(long, value_name = "KIND")]
     pub(crate) shuffle: Option<Shuffle>,
     /// The samples in a block of the window shuffle [default: about a MiB of them]
@@ -55,19 +55,19 @@ impl RankFlags {
 
 #[derive(clap::Args)]
 pub(crate) struct SourceFlags {
-    /// Shards (files, a folder, a glob or a brace pattern), Criteo files, or a pipeline file; paths or URLs
+    /// Files, a folder, a glob, a brace pattern or a pipeline file; paths or URLs
     #[arg(required = true)]
     data: Vec<PathBuf>,
-    /// webdataset or criteo, where the files' names do not say
+    /// The format, where the files do not say: webdataset, parquet, arrow, jsonl, tfds, tfrecord, mds, megatron, tokens, images or criteo
     #[arg(long, value_name = "NAME")]
     format: Option<String>,
     /// The type of raw tokens, such as uint16, with --format tokens
     #[arg(long, value_name = "TYPE")]
     dtype: Option<String>,
-    /// Ops to apply to each sample, as in 'keep("txt", "cls")'
+    /// Ops to apply to each sample, as in 'decode|resize(224)|keep("image", "label")'
     #[arg(long, value_name = "OPS")]
     pp: Option<String>,
-    /// train, val or test: a split of an Energon data set, or of Criteo days
+    /// A split, or slices as in TFDS: validation, 'train[:99%]', 'train[-500:]+test', all [default: train]
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
     /// Take Criteo's categories modulo N; 0 or -1 for no modulus

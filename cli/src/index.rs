@@ -21,13 +21,13 @@ pub(crate) struct Args {
     /// Files, a folder, a glob, a brace pattern or a pipeline file; paths or URLs
     #[arg(required = true)]
     data: Vec<PathBuf>,
-    /// webdataset or criteo, where the files' names do not say
+    /// The format, where the files do not say: webdataset, parquet, arrow, jsonl, tfds, tfrecord, mds, megatron, tokens, images or criteo
     #[arg(long, value_name = "NAME")]
     format: Option<String>,
     /// The type of raw tokens, such as uint16, with --format tokens
     #[arg(long, value_name = "TYPE")]
     dtype: Option<String>,
-    /// Only this split of an Energon data set
+    /// Only the files of this split
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
     /// Read only the shards that have no index, a stale one, or one with no checksums

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::{Footprint, Lease};
+use feedline_storage::large_buffer;
 
 /// Data is aligned to this in a file or less, and a copy is far quicker if it is so in memory.
 const ALIGN: usize = 512;
@@ -50,7 +51,9 @@ impl Block {
         samples.clear();
         if len + ALIGN > self.bytes.len() {
             // Nothing in it is worth copying to the larger buffer.
-            self.bytes = vec![0; len + len / 8 + ALIGN];
+            let room = len + len / 8 + ALIGN;
+            self.bytes = large_buffer(room);
+            self.bytes.resize(room, 0);
         }
         let start = self.bytes.as_ptr().addr().wrapping_neg() % ALIGN;
         start..start + len

@@ -111,12 +111,11 @@ impl<'a> Shards<'a> {
         let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
         if let Some(folder) = listing.folder.as_ref().filter(|_| listing.format.files_are_records())
         {
+            // One file lists all splits.
+            let classes: Vec<Listed> =
+                listing.shards.iter().chain(listing.others.values().flatten()).cloned().collect();
             let checksum = |class: &Listed| images::checksums(class, self.keep_indexes);
-            return images::store_index(
-                folder,
-                &listing.shards,
-                self.each(&listing.shards, checksum)?,
-            );
+            return images::store_index(folder, &classes, self.each(&classes, checksum)?);
         }
         let index = |listed: &Listed| indexing::index(&listing.format, listed, self.keep_indexes);
         let indexed = self.each(&listing.shards, index)?;

@@ -105,6 +105,10 @@ pub(crate) fn read_error(error: io::Error) -> Error {
         }
         io::ErrorKind::InvalidInput => Error::other(error)
             .cure("the compressed data is damaged, or other data follows it; fetch it again"),
+        _ if error.to_string().contains("too much memory") => {
+            Error::new("its zstd window is over 128 MiB")
+                .cure("compress it again, with no more than --long=27")
+        }
         _ => error.downcast().unwrap_or_else(|error| Error::at("it cannot be decompressed", error)),
     }
 }

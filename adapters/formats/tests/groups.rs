@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use common::write;
 use feedline_core::{Result, Shuffle};
 use feedline_formats::{FileSet, Format, GroupRead, Groups, RecordBuffer, Scanner, Shards};
-use feedline_loader::{Pipeline, Source, World};
+use feedline_loader::{Pipeline, World};
 
 /// A file is the numbers of rows in its groups. Rows claim a size, so that a few make a large set.
 #[derive(Debug)]

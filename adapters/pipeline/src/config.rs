@@ -111,7 +111,7 @@ impl Config {
         self.each(|source| source.dtype = Some(name.into()))
     }
 
-    /// The split of every source: one of an Energon data set's, or of Criteo days'.
+    /// The split of every source, or slices such as `train[:99%]`.
     pub fn split(self, split: &str) -> Self {
         self.each(|source| source.split = Some(split.into()))
     }

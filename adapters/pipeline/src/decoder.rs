@@ -1,5 +1,6 @@
 //! The stage that decodes a source's records and applies its ops.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use feedline_core::{Error, Result, SampleRng};
@@ -122,6 +123,14 @@ impl Decoder {
 
     /// Decodes the records of a batch, and writes its columns.
     pub(crate) fn collate(&self, rows: &Rows<'_, Record>, out: &mut Arrays) -> Result<()> {
+        // The records lie all over their windows. Independent loads first let the cache's misses overlap.
+        let fields =
+            rows.samples().iter().flat_map(|record| &record.stored).flat_map(Sample::fields);
+        black_box(fields.fold(0, |all, (name, bytes)| {
+            all ^ name.bytes().next().unwrap_or(0)
+                ^ bytes.first().unwrap_or(&0)
+                ^ bytes.last().unwrap_or(&0)
+        }));
         let decode = |record: &Record| {
             record.stored.as_ref().map_or(Ok(Example::new()), |it| self.decode(it))
         };

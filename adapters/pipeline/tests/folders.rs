@@ -60,6 +60,14 @@ fn names_show_splits_which_are_never_read_as_one_by_default() {
         ("data/train-00000-of-00001.parquet", "data/test-00000-of-00001.parquet", "test"),
         ("data/train-00000-of-00001.parquet", "data/test_hard-00000-of-00001.parquet", "test_hard"),
         ("en/train/0000.parquet", "en/validation/0000.parquet", "val"),
+        (
+            "text/train-00000-of-00001.parquet",
+            "text/unsupervised-00000-of-00001.parquet",
+            "unsupervised",
+        ),
+        ("training_data/train.parquet", "training_data/test.parquet", "test"),
+        ("train_test_split/train.parquet", "train_test_split/test.parquet", "test"),
+        ("trainset.parquet", "devset.parquet", "validation"),
         ("set-train-0000.tar", "set-validation-00.tar", "validation"),
     ] {
         let folder = folder(&format!("{train} {other} README.md logo.png"));
@@ -70,11 +78,22 @@ fn names_show_splits_which_are_never_read_as_one_by_default() {
         assert!(refusal(folder.path(), "nothing").contains("the splits are"));
     }
     let unclear = folder("part-0.parquet my_dev_set.parquet");
-    assert!(
-        refusal(unclear.path(), "")
-            .contains("my_dev_set.parquet is named for the split validation")
-    );
+    assert!(refusal(unclear.path(), "").contains("my_dev_set.parquet is named for a split"));
     assert_eq!(keys(unclear.path(), "train").unwrap(), "part-0.parquet/0");
+    let more = folder("train/0.parquet extra/0.parquet eval.parquet test.parquet");
+    for (split, wanted) in
+        [("train", "train/0"), ("extra", "extra/0"), ("test", "test"), ("eval", "eval")]
+    {
+        assert_eq!(keys(more.path(), split).unwrap(), format!("{wanted}.parquet/0"));
+    }
+    assert!(refusal(more.path().join("test.parquet"), "train").contains("has no split train"));
+    assert!(
+        refusal(folder("train/a.parquet train/unit_test.parquet").path(), "")
+            .contains("but lies in train")
+    );
+    let stale =
+        folder("a-00000-of-00001.parquet a-00000-of-00002.parquet a-00001-of-00002.parquet");
+    assert!(refusal(stale.path(), "").contains("two series"));
     let hub = folder("data/train-00000-of-00001.parquet data/test-00000-of-00001.parquet");
     assert_eq!(
         keys(hub.path().join("data/*.parquet"), "").unwrap(),
@@ -153,6 +172,46 @@ fn pictures_are_numbered_and_ordered_as_torchvision_does() {
     assert_eq!(keys(splits.path(), "").unwrap(), "train/cat/a.png=0 train/dog/a.png=1");
     assert_eq!(keys(splits.path(), "validation").unwrap(), "val/dog/b.png=1");
     assert_eq!(keys(splits.path(), "test").unwrap(), "test/c.png");
+}
+
+#[test]
+fn folders_of_splits_are_never_taken_for_classes() {
+    for (files, train, held_out) in [
+        (
+            "train/a/0.png train/b/0.png test/b/0.png unlabeled/0.png",
+            "train/a/0.png=0 train/b/0.png=1",
+            "test/b/0.png=1",
+        ),
+        (
+            "seg_train/a/0.png seg_test/a/0.png __MACOSX/._a",
+            "seg_train/a/0.png=0",
+            "seg_test/a/0.png=0",
+        ),
+        (
+            "train/n1/0.png train/n2/0.png test/images/0.png",
+            "train/n1/0.png=0 train/n2/0.png=1",
+            "test/images/0.png",
+        ),
+        (
+            "train/b/0.png test/a/0.png test/b/0.png",
+            "train/b/0.png=0",
+            "test/a/0.png=1 test/b/0.png=0",
+        ),
+    ] {
+        let folder = folder(files);
+        assert_eq!(keys(folder.path(), "").unwrap(), train);
+        assert_eq!(keys(folder.path(), "test").unwrap(), held_out);
+    }
+    let classes = folder("bus/0.png test_tube/0.png train/0.png __MACOSX/._a");
+    assert_eq!(keys(classes.path(), "").unwrap(), "bus/0.png=0 test_tube/0.png=1 train/0.png=2");
+    assert!(
+        refusal(folder("pets/cat/0.png pets/dog/0.png").path(), "")
+            .contains("pets is the only class")
+    );
+    let raw = Config::new([classes.path()]).unwrap().batch(1).pp("value_range(-1, 1)");
+    write(classes.path(), "bus/0.png", b"\x89PNG and so on");
+    let first = raw.open().unwrap().eval().start(World::single()).unwrap().next().unwrap();
+    assert!(first.unwrap_err().to_string().contains("put decode before"));
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! The index of a folder of pictures: one file with each one's size and checksum. docs/formats.md
 //! specifies it.
 
-use std::collections::BTreeMap;
-
 use feedline_core::{Error, Result};
 use feedline_storage::{Location, warn};
 
@@ -91,14 +89,14 @@ pub(crate) fn checksums(class: &Listed, keep: bool) -> Result<(Vec<Member>, Vec<
     Ok((checked, changed))
 }
 
-/// Writes the index of `folder`, with the [`checksums`] of each of `classes`. Other splits stay in it.
+/// Writes the index of `folder`, with the [`checksums`] of each of `classes`.
 pub(crate) fn store_index(
     folder: &Location,
     classes: &[Listed],
     checked: Vec<(Vec<Member>, Vec<String>)>,
 ) -> Result<IndexReport> {
     let (members, changed): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
-    let (members, changed) = (members.concat(), changed.concat());
+    let (mut members, changed) = (members.concat(), changed.concat());
     let mut report = IndexReport {
         shards: classes.len() as u64,
         samples: members.len() as u64,
@@ -109,15 +107,7 @@ pub(crate) fn store_index(
     report.warnings.extend(changed.first().map(|name| {
         format!("pictures that differ from the earlier index, which is damage unless you changed them: {}, such as {name}", changed.len())
     }));
-    let split = |name: &str| {
-        let (top, _) = name.split_once('/')?;
-        crate::listing::splits::usual_name(top)
-    };
-    let own: Vec<_> = classes.iter().map(|class| split(&format!("{}/", class.name))).collect();
-    let Index(mut others) = Index::find(folder)?.unwrap_or_default();
-    others.retain(|member| split(&member.name).is_some_and(|split| !own.contains(&Some(split))));
-    let all: BTreeMap<_, _> =
-        others.into_iter().chain(members).map(|it| (it.name.clone(), it)).collect();
-    folder.join(NAME).write(Index(all.into_values().collect()).to_bytes())?;
+    members.sort_by(|a, b| a.name.cmp(&b.name));
+    folder.join(NAME).write(Index(members).to_bytes())?;
     Ok(report)
 }

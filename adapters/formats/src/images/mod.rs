@@ -1,5 +1,6 @@
 //! A folder of class folders of pictures, as torchvision's `ImageFolder` reads it.
 
+mod classes;
 mod index;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,27 +10,25 @@ use feedline_core::{Error, Result};
 use feedline_loader::{Array, Example};
 use feedline_storage::Location;
 
+use self::classes::{
+    Classes, check_no_class_is_empty, check_not_wrapped, class_folder, classes, labels,
+};
 pub(crate) use self::index::{Index, checksums, store_index};
 use crate::columns::Columns;
 use crate::format::{Format, Listed, Splits};
-use crate::listing::splits::{TRAIN, usual_name};
+use crate::listing::splits::TRAIN;
 use crate::read::members;
 use crate::sample::{Fields, Sample};
 use crate::scanner::{Member, Scanner};
 
 /// The mean size of a picture is taken from this many, so that opening touches no others.
 const MEASURED: usize = 16;
-/// The name of the class folder of pictures that are in none.
-const NO_CLASS: &str = ".";
 
 /// The format `images`. A sample is a picture's bytes as `image`, and its class's number as `label`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Images {
     label: Option<i64>,
 }
-
-/// Pictures by their split's folder and their class's, each with its path from the latter.
-type Classes = BTreeMap<(String, String), Vec<Member>>;
 
 impl Format for Images {
     fn name(&self) -> &str {
@@ -80,11 +79,9 @@ impl Format for Images {
             return Ok(None);
         }
         let classes = classes(pictures);
+        check_not_wrapped(folder, &classes)?;
         check_no_class_is_empty(folder, &classes)?;
-        // All splits number their classes alike, even if one lacks some.
-        let names: BTreeSet<String> = classes.keys().map(|(_, class)| class.clone()).collect();
-        let labels: BTreeMap<String, i64> =
-            names.into_iter().filter(|it| it != NO_CLASS).zip(0..).collect();
+        let labels = labels(&classes);
         let (mut splits, mut means) = (Splits::new(), BTreeMap::new());
         for split in classes.keys().map(|(split, _)| split).collect::<BTreeSet<_>>() {
             means.insert(split.clone(), mean_bytes(folder, &classes, split)?);
@@ -99,69 +96,6 @@ impl Format for Images {
         }
         Ok(Some(splits))
     }
-}
-
-/// What the keys of a class start with, and where it is.
-fn class_folder(folder: &Location, split: &str, class: &str) -> (String, Location) {
-    match (split, class) {
-        ("", NO_CLASS) => (NO_CLASS.into(), folder.clone()),
-        ("", name) | (name, NO_CLASS) => (name.into(), folder.join(name)),
-        _ => (format!("{split}/{class}"), folder.join(split).join(class)),
-    }
-}
-
-fn classes(mut pictures: Vec<Member>) -> Classes {
-    // As in torchvision, a picture beside the class folders is in no class, and is left out.
-    if pictures.iter().any(|picture| picture.name.contains('/')) {
-        pictures.retain(|picture| picture.name.contains('/'));
-    }
-    let top = |picture: &Member| usual_name(picture.name.split_once('/')?.0);
-    let has_splits = pictures.iter().all(|picture| top(picture).is_some());
-    let mut classes = Classes::new();
-    for picture in pictures {
-        let (split, rest) =
-            picture.name.split_once('/').filter(|_| has_splits).unwrap_or(("", &picture.name));
-        let (class, name) = rest.split_once('/').unwrap_or((NO_CLASS, rest));
-        let member = Member { name: name.into(), ..picture };
-        classes.entry((split.into(), class.into())).or_default().push(member);
-    }
-    let labelled: BTreeSet<String> = classes
-        .keys()
-        .filter(|(_, class)| class != NO_CLASS)
-        .map(|(split, _)| split.clone())
-        .collect();
-    classes.retain(|(split, class), _| class != NO_CLASS || !labelled.contains(split));
-    for members in classes.values_mut() {
-        // torchvision sorts by the folder first.
-        fn place(member: &Member) -> (&str, &str) {
-            member.name.rsplit_once('/').unwrap_or(("", &member.name))
-        }
-        members.sort_by(|a, b| place(a).cmp(&place(b)));
-    }
-    classes
-}
-
-/// Leaving out a class would change the numbers of all later ones.
-fn check_no_class_is_empty(folder: &Location, classes: &Classes) -> Result<()> {
-    let Location::Path(root) = folder else { return Ok(()) };
-    let labelled = classes.keys().filter(|(_, class)| class != NO_CLASS);
-    let known: BTreeSet<&str> = labelled.clone().map(|(_, class)| &**class).collect();
-    for split in labelled.map(|(split, _)| split).collect::<BTreeSet<_>>() {
-        let parent = root.join(".").join(split);
-        for entry in
-            parent.read_dir().map_err(|error| Error::at(parent.display(), error))?.flatten()
-        {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if !name.starts_with('.') && !known.contains(&*name) && entry.path().is_dir() {
-                let class = class_folder(folder, split, &name).1;
-                return Err(Error::new(format!(
-                    "the class folder {class} has none of the pictures"
-                ))
-                .cure("remove it, or name the folder that holds only class folders"));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// The mean size of a few pictures of `split`, evenly spread.

@@ -24,30 +24,37 @@ impl Listing {
             return Ok(self);
         }
         let (all, is_tar) = (std::mem::take(&mut self.shards), self.format.name() == "webdataset");
-        let mut splits = splits::group(&all);
-        if wanted == Wanted::Default && splits.len() > 1 {
-            let names = splits::of_each(&all);
-            let unnamed = names.iter().position(Option::is_none);
-            let held_out = splits.iter().find(|(name, _)| *name != TRAIN);
-            match (unnamed, held_out) {
-                // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
-                (None, _) if is_tar && is_whole && splits.contains_key(TRAIN) => {
-                    self.read_together = Some(all.clone())
+        let names = splits::of_each(&all);
+        let mut splits = splits::group(&all, &names);
+        let named = all.iter().zip(&names).find(|(_, name)| name.is_some());
+        let unnamed = all.iter().zip(&names).find(|(_, name)| name.is_none());
+        match (wanted, named.zip(unnamed)) {
+            (Wanted::Everything | Wanted::Named(ALL), _) => {}
+            // Version 1 of the order took all tar shards. That stays, unless it plainly mixed splits.
+            (Wanted::Default, both) if is_tar && splits.len() > 1 => {
+                match both.is_none()
+                    && is_whole
+                    && splits::choose(&Vec::from_iter(splits.keys().cloned()), None).is_ok()
+                {
+                    true => self.read_together = Some(all.clone()),
+                    false => splits = Splits::from([(TRAIN.into(), all.clone())]),
                 }
-                _ if is_tar => splits = Splits::from([(TRAIN.into(), all.clone())]),
-                (Some(unnamed), Some((split, files))) => {
-                    let (named, unnamed) = (&files[0].location, &all[unnamed].location);
-                    return Err(Error::new(format!(
-                        "{named} is named for the split {split}, and {unnamed} for none"
-                    ))
-                    .cure("give `split`: train leaves the first out, and all reads both"));
-                }
-                _ => {}
             }
-        }
-        // One file is whatever split its user takes it for.
-        if let (1, Wanted::Named(TRAIN), false) = (splits.len(), wanted, is_whole) {
-            splits = Splits::from([(TRAIN.into(), all.clone())]);
+            (Wanted::Default, Some(((named, _), (unnamed, _)))) => {
+                let (named, unnamed) = (&named.location, &unnamed.location);
+                let all = Vec::from_iter(splits.keys().map(String::as_str)).join(", ");
+                return Err(Error::new(format!(
+                    "{named} is named for a split, and {unnamed} for none"
+                ))
+                .cure(format!("give `split`: one of {all}, or all")));
+            }
+            (Wanted::Default, None) if is_tar => {}
+            // A manifest may list only the split that was indexed.
+            (Wanted::Default, None) if is_whole && all.iter().all(|it| it.summary.is_some()) => {
+                let names = Vec::from_iter(splits.keys().cloned());
+                splits::choose(&names, Some(TRAIN)).map_err(|it| it.context("the manifest"))?;
+            }
+            _ => splits::check_folders_agree(&all)?,
         }
         let found = all.len();
         self.choose(splits, wanted, |_| all)?;

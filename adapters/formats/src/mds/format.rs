@@ -81,10 +81,10 @@ fn within(root: &Location, folder: &str) -> Location {
     folder.strip_suffix('/').map_or_else(|| root.clone(), |folder| root.join(folder))
 }
 
-/// The first folder of `path` whose name shows a split.
+/// The last folder of `path` whose name shows a split.
 fn split_folder(path: &str) -> Option<&str> {
     let (folders, _) = path.rsplit_once('/')?;
-    folders.split('/').find(|folder| split_named(folder).is_some())
+    folders.rsplit('/').find(|folder| split_named(folder).is_some())
 }
 
 /// The shards by their split, from the shards by their [`split_folder`]. `train_0` and `train_1` are

@@ -1,5 +1,6 @@
 //! A batch as a NumPy `.npz` file.
 
+use std::collections::HashSet;
 use std::io::{self, Cursor, Write};
 use std::path::Path;
 
@@ -24,7 +25,13 @@ fn to_npz(arrays: &Arrays) -> io::Result<Vec<u8>> {
     let options = SimpleFileOptions::default()
         .compression_method(CompressionMethod::Stored)
         .last_modified_time(DateTime::default());
+    let mut names = HashSet::new();
     let mut add = |name: &str, code: &str, shape: &[usize], bytes: &[u8]| {
+        if !names.insert(name.to_owned()) {
+            return Err(io::Error::other(format!(
+                "{name} is a field, and also describes a ragged one"
+            )));
+        }
         zip.start_file(format!("{name}.npy"), options.large_file(bytes.len() >= 1 << 31))?;
         write_header(&mut zip, code, shape)?;
         zip.write_all(bytes)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Lease, Request};
-use feedline_storage::StillWanted;
+use feedline_storage::{StillWanted, large_buffer};
 
 use super::files::Files;
 use super::pages::{PAGE_BYTES, Page, PageStream};
@@ -15,7 +15,6 @@ use crate::shard::in_file;
 /// A shared stream starts this many pages early, since other lanes may want rows just before.
 const EARLY_PAGES: u64 = 16;
 
-/// The first page is no sure guide to the size of a request.
 const MAX_RESERVED: usize = 16 << 20;
 
 /// Where one stream of reads has got to.
@@ -36,7 +35,7 @@ pub(crate) fn read(
     let mut block = files.blocks.take();
     let Block { bytes, layout } = block.emptied();
     let mut last: Option<(usize, Arc<Page>)> = None;
-    for &(number, row) in places {
+    for (done, &(number, row)) in places.iter().enumerate() {
         let shard = &files.shards[number];
         let page = match last.take() {
             Some((at, page)) if at == number && page.places.contains(&row) => page,
@@ -44,12 +43,13 @@ pub(crate) fn read(
                 .map_err(|error| in_file(&shard.blob, error))?,
         };
         let (record, start) = (page.records.get((row - page.places.start) as usize), bytes.len());
-        if start == 0 {
-            // Growing by doubling would copy a window several times.
-            bytes.reserve(
-                (page.records.bytes.len() / page.records.ends.len() * places.len() * 9 / 8)
-                    .min(MAX_RESERVED),
-            );
+        if start + record.len() > bytes.capacity() {
+            // This page is a guide to the rest, but not a sure one.
+            let mean = page.records.bytes.len() / page.records.ends.len();
+            let rest = (mean * (places.len() - done) * 9 / 8).min(MAX_RESERVED).max(start / 4);
+            let mut larger = large_buffer(start + record.len() + rest);
+            larger.extend_from_slice(bytes);
+            *bytes = larger;
         }
         bytes.extend_from_slice(record);
         layout.push((number, &shard.name), row, start..bytes.len(), |fields| {

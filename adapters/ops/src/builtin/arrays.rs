@@ -23,7 +23,7 @@ pub(crate) fn value_range(call: &Call) -> Result<impl Op + use<>> {
         clip_values: args.or("clip_values", default.clip_values)?,
     };
     range.widths()?;
-    Ok(keys.map_array(move |array, _| range.apply(&array)))
+    Ok(keys.map_array(move |array, _| range.apply(decoded(&array)?)))
 }
 
 pub(crate) fn vgg_value_range(call: &Call) -> Result<impl Op + use<>> {
@@ -38,6 +38,18 @@ pub(crate) fn clip_value_range(call: &Call) -> Result<impl Op + use<>> {
     normalize(Keys::bind(call, "image", &[])?.0, mean, std)
 }
 
+/// Refuses a picture's file, whose bytes would pass for numbers.
+fn decoded(array: &Array) -> Result<&Array> {
+    const MAGICS: [&[u8]; 4] = [b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8"];
+    let is_bytes = array.dtype() == DType::U8 && array.shape().len() == 1;
+    match is_bytes && MAGICS.iter().any(|magic| array.bytes().starts_with(magic)) {
+        true => {
+            Err(Error::new("the field is still a picture's file").cure("put decode before this op"))
+        }
+        false => Ok(array),
+    }
+}
+
 fn levels(fractions: [f64; 3]) -> Vec<f32> {
     fractions.map(|fraction| (fraction * 255.0) as f32).into()
 }
@@ -45,7 +57,7 @@ fn levels(fractions: [f64; 3]) -> Vec<f32> {
 fn normalize(keys: Keys, mean: Vec<f32>, std: Vec<f32>) -> Result<impl Op + use<>> {
     // A trial on one grey pixel checks the arguments.
     array::normalize(&Array::list(&[0u8]), &mean, &std)?;
-    Ok(keys.map_array(move |array, _| array::normalize(&array, &mean, &std)))
+    Ok(keys.map_array(move |array, _| array::normalize(decoded(&array)?, &mean, &std)))
 }
 
 pub(crate) fn onehot(call: &Call) -> Result<impl Op + use<>> {

@@ -1,7 +1,9 @@
 //! The ops that add and remove fields.
 
+use std::sync::Once;
+
 use feedline_core::{Error, Result};
-use feedline_loader::{Array, Example, Value};
+use feedline_loader::{Array, Example, Value, warn};
 
 use crate::args::{Args, FromLiteral, expected};
 use crate::array::cast::cast_exactly;
@@ -23,9 +25,18 @@ pub(crate) fn keep(call: &Call) -> Result<impl Op + use<>> {
     if names.is_empty() {
         return Err(Error::new("it names no field"));
     }
+    let warned = Once::new();
     Ok(Access::Keep(names.clone()).op(move |example, _| {
         if !example.iter().any(|field| covers(&names, field.0)) {
             return Err(missing(example, &names.join(" or ")));
+        }
+        let lacks = |name: &&String| {
+            !example.iter().any(|field| covers(std::slice::from_ref(name), field.0))
+        };
+        if let Some(name) = names.iter().filter(|_| !warned.is_completed()).find(lacks) {
+            warned.call_once(|| {
+                warn(format_args!("pp: keep names {name}, which a sample does not have"))
+            });
         }
         remove_where(example, |name| !name.starts_with('_') && !covers(&names, name));
         Ok(())
