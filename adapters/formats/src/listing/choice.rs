@@ -34,6 +34,7 @@ impl Listing {
             (Wanted::Default, both) if is_tar && splits.len() > 1 => {
                 match both.is_none()
                     && is_whole
+                    && splits::check_folders_agree(&all).is_ok()
                     && splits::choose(&Vec::from_iter(splits.keys().cloned()), None).is_ok()
                 {
                     true => self.read_together = Some(all.clone()),

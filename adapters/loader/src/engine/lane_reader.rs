@@ -173,7 +173,10 @@ impl<T: Send + 'static> LaneReader<T> {
         let info = &source.config.info;
         // One window's room is for the one in use. A sequential source's state allows one read.
         let max_reads = if info.sequential { 1 } else { (limit.unmapped / limit.read - 1).max(1) };
-        let is_full = self.unmapped > 0 && self.unmapped + limit.read > limit.unmapped;
+        // A team's first lane asks early, so that the others find the window decoded, and no worker waits.
+        let team = source.order.team_size();
+        let lead = if team > 1 && lane % team == 0 { limit.read / 4 } else { 0 };
+        let is_full = self.unmapped > 0 && self.unmapped + limit.read > limit.unmapped + lead;
         if self.reading.len() >= max_reads || is_full || next >= plan.lane_end(lane, slot) {
             return false;
         }
