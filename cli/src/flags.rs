@@ -54,6 +54,28 @@ impl RankFlags {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct ChunkFlags {
+    /// Cut stored tokens into rows of N, in the formats tokens and megatron
+    #[arg(long, value_name = "N")]
+    chunk: Option<u64>,
+    /// The tokens that a chunk shares with the next [default: 0]
+    #[arg(long, value_name = "N")]
+    overlap: Option<u64>,
+    /// End a chunk's segments after this token [default: at Megatron's documents]
+    #[arg(long, value_name = "TOKEN", allow_negative_numbers = true)]
+    eos: Option<i64>,
+}
+
+impl ChunkFlags {
+    pub(crate) fn apply(&self, config: Config) -> Config {
+        config
+            .with(self.chunk, Config::chunk)
+            .with(self.overlap, Config::overlap)
+            .with(self.eos, Config::eos)
+    }
+}
+
+#[derive(clap::Args)]
 pub(crate) struct SourceFlags {
     /// Files, a folder, a glob, a brace pattern or a pipeline file; paths or URLs
     #[arg(required = true)]
@@ -64,6 +86,8 @@ pub(crate) struct SourceFlags {
     /// The type of raw tokens, such as uint16, with --format tokens
     #[arg(long, value_name = "TYPE")]
     dtype: Option<String>,
+    #[command(flatten)]
+    chunks: ChunkFlags,
     /// Ops to apply to each sample, as in 'decode|resize(224)|keep("image", "label")'
     #[arg(long, value_name = "OPS")]
     pp: Option<String>,
@@ -79,7 +103,9 @@ pub(crate) struct SourceFlags {
 impl SourceFlags {
     pub(crate) fn config(&self) -> Result<Config> {
         let max_ind_range = self.max_ind_range.map(|range| range.max(0) as u64);
-        Ok(Config::new(&self.data)?
+        Ok(self
+            .chunks
+            .apply(Config::new(&self.data)?)
             .with(self.format.as_deref(), Config::format)
             .with(self.dtype.as_deref(), Config::dtype)
             .with(self.split.as_deref(), Config::split)

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use feedline::{Config, Result};
 
-use crate::flags::WithFlag;
+use crate::flags::{ChunkFlags, WithFlag};
 use crate::terminal;
 
 /// Checksum the data, and store an index beside each file and a manifest of all
@@ -27,6 +27,8 @@ pub(crate) struct Args {
     /// The type of raw tokens, such as uint16, with --format tokens
     #[arg(long, value_name = "TYPE")]
     dtype: Option<String>,
+    #[command(flatten)]
+    chunks: ChunkFlags,
     /// Only the files of this split
     #[arg(long, value_name = "NAME")]
     split: Option<String>,
@@ -36,7 +38,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let config = Config::new(&args.data)?
+    let config = args
+        .chunks
+        .apply(Config::new(&args.data)?)
         .with(args.format.as_deref(), Config::format)
         .with(args.dtype.as_deref(), Config::dtype)
         .with(args.split.as_deref(), Config::split)

@@ -1,4 +1,4 @@
-//! The sequences of an `.idx` that is accepted fill its `.bin`.
+//! The sequences of an `.idx` that is accepted fill its `.bin`, and so do its chunks.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! A token file that is accepted is one sample.
+//! A token file that is accepted is one sample, or sound chunks of as many tokens.
 
 #![no_main]
 

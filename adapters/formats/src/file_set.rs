@@ -7,10 +7,12 @@ use feedline_core::{Error, Fingerprint, Result, Shuffle};
 use feedline_loader::{Arrays, Example, Info, Request, Source, warn};
 
 use crate::access;
+use crate::chunks::rows::collate;
+use crate::chunks::settings::Chunks;
 use crate::columns::Columns;
-use crate::format::{Format, Part};
+use crate::format::{Columnar, Format, Part};
 use crate::read::files::Files;
-use crate::read::{groups, members, ranges, rows};
+use crate::read::{chunks, groups, members, ranges, rows};
 use crate::sample::{Block, Sample};
 use crate::scanner::Records;
 use crate::shard::Shard;
@@ -94,6 +96,28 @@ impl FileSet {
         &self.files.schema.columns
     }
 
+    /// Whether [`FileSet::collate`] takes the samples of `other`.
+    pub fn can_collate(&self, other: &Self) -> bool {
+        let (own, other) = (self.format(), other.format());
+        match own.chunks() {
+            Some(_) => other.chunks().is_some(),
+            None => own.columnar().is_some() && own.name() == other.name(),
+        }
+    }
+
+    /// Writes a batch from samples that are not decoded, as [`Source::fill`] would. `None` is
+    /// padding.
+    pub fn collate(&self, samples: &[Option<&Sample>], out: &mut Arrays) -> Result<()> {
+        match self.format().chunks() {
+            Some(chunks) => collate(chunks.length, samples, out),
+            None => self.columnar()?.collate(samples, out),
+        }
+    }
+
+    fn columnar(&self) -> Result<&dyn Columnar> {
+        self.format().columnar().ok_or_else(|| Error::new("the format does not write batches"))
+    }
+
     /// The number of files.
     pub fn shards(&self) -> usize {
         self.files.shards.len()
@@ -125,6 +149,17 @@ impl FileSet {
         (part < self.parts.len())
             .then_some(part)
             .ok_or_else(|| Error::new(format!("there is no sample {index}")))
+    }
+
+    /// The number of each sample's shard, and of its record there.
+    fn places(&self, indices: &[u64]) -> Result<Vec<(usize, u64)>> {
+        let mut places = Vec::with_capacity(indices.len());
+        for &index in indices {
+            let part = self.part_of(index)?;
+            let shard = self.parts[part];
+            places.push((shard, self.files.shards[shard].record(index - self.starts[part])));
+        }
+        Ok(places)
     }
 
     /// Lends the stored rows of a request to `take`, if the files are [`Table`](crate::Table)s.
@@ -172,19 +207,18 @@ impl Source for FileSet {
 
     fn read(&self, request: &mut Request<'_>, out: &mut Vec<Sample>) -> Result<()> {
         let Files { shards, .. } = &self.files;
+        if let Some(Chunks { length, .. }) = self.format().chunks() {
+            let places = self.places(request.indices())?;
+            let block = chunks::samples(&self.files, &places, request, length)?;
+            out.extend(Block::into_samples(block));
+            return Ok(());
+        }
         if shards[0].summary.is_table {
             let block = self.read_rows(request, |stored| rows::samples(&self.files, stored))?;
             out.extend(Block::into_samples(block));
             return Ok(());
         }
-        let mut places = Vec::with_capacity(request.indices().len());
-        for &index in request.indices() {
-            let part = self.part_of(index)?;
-            places.push((
-                self.parts[part],
-                shards[self.parts[part]].record(index - self.starts[part]),
-            ));
-        }
+        let places = self.places(request.indices())?;
         let mut read = || match (shards[0].records(), shards[0].summary.groups) {
             (Some(Records::Members(_)), _) => members::read(&self.files, &places, request),
             (_, Some(_)) => groups::read(&self.files, &places, request),
@@ -203,8 +237,11 @@ impl Source for FileSet {
     }
 
     fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
-        let columnar = self.files.format.columnar();
-        let columnar = columnar.ok_or_else(|| Error::new("the format does not write batches"))?;
+        if let Some(Chunks { length, .. }) = self.format().chunks() {
+            let places = self.places(request.indices())?;
+            return chunks::fill(&self.files, &places, request, [rows, length], out);
+        }
+        let columnar = self.columnar()?;
         self.read_rows(request, |stored| columnar.fill(stored, rows, out))
     }
 

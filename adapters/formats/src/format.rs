@@ -9,6 +9,7 @@ use feedline_core::{Fingerprint, Result};
 use feedline_loader::{Arrays, Example, Info};
 use feedline_storage::Location;
 
+use crate::chunks::settings::Chunks;
 use crate::columns::Columns;
 use crate::index::summary::Summary;
 use crate::sample::{Fields, Sample};
@@ -99,6 +100,24 @@ pub trait Format: Debug + Send + Sync + 'static {
             part.excluded.iter().fold(hash, |hash, &record| hash.word(record))
         });
         Part::info(parts, fingerprint)
+    }
+
+    /// The same files with chunks for their records, if they hold tokens end to end.
+    #[doc(hidden)]
+    fn chunked(&self, _chunks: Chunks) -> Option<Arc<dyn Format>> {
+        None
+    }
+
+    /// How its files are cut, if it came from [`Format::chunked`].
+    #[doc(hidden)]
+    fn chunks(&self) -> Option<Chunks> {
+        None
+    }
+
+    /// What an index holds of the format. An index with another tag is not used.
+    #[doc(hidden)]
+    fn index_tag(&self) -> u32 {
+        Summary::tag(self.name())
     }
 
     /// The CRC-32 of the headers in one range of a record, which guards data that has no checksums.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use feedline_core::{Fingerprint, Result};
+use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::Request;
 use feedline_storage::Blob;
 
@@ -12,15 +12,17 @@ use crate::groups::{FileBytes, Groups};
 use crate::index::entry::Entry;
 use crate::index::summary::{INDEX_SUFFIX, PIECE_BYTES, Summary};
 use crate::read::files::Files;
-use crate::read::{ranges, rows};
+use crate::read::{chunks, ranges, rows};
 use crate::sample::{Block, Sample};
 use crate::scanner::{Notes, Records};
 use crate::schema::Schema;
-use crate::shard::{Shard, stored_summary};
+use crate::shard::{Shard, in_file, stored_summary};
 
 /// Records are checksummed about this many bytes at a time, from a disk and from a store.
 const CHUNK_BYTES: u64 = 256 << 10;
 const REMOTE_CHUNK_BYTES: u64 = 16 << 20;
+/// The checksums of a file are held in memory, and these take 4 GiB.
+const MAX_TOKEN_CHUNKS: u64 = 1 << 30;
 
 /// How many samples have one set of fields, and the key of the first.
 pub(crate) type FieldSets = BTreeMap<Vec<String>, (u64, String)>;
@@ -48,6 +50,10 @@ pub(crate) fn index(format: &Arc<dyn Format>, listed: &Listed, keep: bool) -> Re
     let shard @ Shard { blob, summary, .. } = &files.shards[0];
     let (checksums, field_sets) = match shard.records() {
         Some(Records::Groups(groups)) => piece_checksums(blob, groups)?,
+        Some(Records::Chunks(file)) if file.count() > MAX_TOKEN_CHUNKS => {
+            let error = Error::new(format!("its {} chunks are over 2^30", file.count()));
+            return Err(in_file(blob, error).cure("split it, or run without an index"));
+        }
         _ => checksums(&files)?,
     };
     let contents =
@@ -103,7 +109,7 @@ fn checksums(files: &Files) -> Result<(Vec<u32>, FieldSets)> {
     let (mut checksums, mut sets, request) = (Vec::new(), FieldSets::new(), &mut Request::new(&[]));
     for first in (0..records).step_by(chunk as usize) {
         let indices: Vec<u64> = (first..records.min(first + chunk)).collect();
-        if is_table {
+        if is_table && files.format.chunks().is_none() {
             let runs = [rows::Run { shard: 0, indices: &indices, shift: 0 }];
             rows::read(files, (&runs, &indices), request, |stored| {
                 checksums.extend((0..indices.len()).map(|at| rows::checksum(&stored[0], at)));
@@ -112,6 +118,10 @@ fn checksums(files: &Files) -> Result<(Vec<u32>, FieldSets)> {
             continue;
         }
         let places: Vec<_> = indices.into_iter().map(|record| (0, record)).collect();
+        if files.format.chunks().is_some() {
+            chunks::checksums(files, &places, &mut checksums)?;
+            continue;
+        }
         let block = ranges::read(files, &places, request, Some(&mut |it| checksums.push(it)))?;
         let samples: Vec<Sample> = Block::into_samples(block).collect();
         // Such a format has one field of bytes, whatever a record holds.

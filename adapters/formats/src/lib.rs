@@ -18,6 +18,7 @@
 //! ```
 
 mod access;
+mod chunks;
 mod columnar;
 mod columns;
 mod file_set;
@@ -57,6 +58,7 @@ mod tokens;
 mod warnings;
 mod webdataset;
 
+pub use chunks::settings::Chunks;
 pub use columnar::{Arrow, Parquet};
 pub use columns::Columns;
 pub use file_set::FileSet;

@@ -85,7 +85,7 @@ impl Shards<'_> {
 
     fn open_split(&self, wanted: Wanted<'_>, schema: &Schema) -> Result<Opened> {
         let (started, said) = (Instant::now(), Once::new());
-        let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
+        let mut listing = self.listing(wanted)?;
         listing.consult_manifest()?;
         let (format, metadata) = (Arc::clone(&listing.format), AtomicU64::new(0));
         let open = |listed: &Listed| {

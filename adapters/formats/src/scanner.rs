@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_storage::{Blob, Reader};
 
+use crate::chunks::file::ChunkedFile;
 use crate::groups::Groups;
 use crate::index::entry::Entry;
 use crate::index::summary::{GroupSizes, Signature, Summary};
@@ -27,6 +28,7 @@ pub(crate) enum Records {
     Table(Table),
     Groups(Arc<Groups>),
     Lookup(Lookup),
+    Chunks(Box<ChunkedFile>),
     /// The files of a folder.
     Members(Arc<[Member]>),
 }
@@ -186,6 +188,11 @@ impl<'a> Scanner<'a> {
         self.other = Some(Records::Groups(Arc::new(groups)));
     }
 
+    /// Says that the file's records are chunks of its tokens.
+    pub(crate) fn chunks(&mut self, file: ChunkedFile) {
+        self.other = Some(Records::Chunks(Box::new(file)));
+    }
+
     /// Says that the file has an index of its own, from which `find` gives the ranges of the
     /// records with these numbers. Its second argument fails once they are no longer wanted.
     pub fn lookup(
@@ -298,6 +305,12 @@ fn summarize(records: &Records, blob: &Blob, summary: &mut Summary) -> Result<()
             (summary.is_table, summary.compressed) = (true, table.unpack.is_some());
             summary.data_bytes = table.rows.saturating_mul(table.row_bytes());
             (table.rows, table.fingerprint)
+        }
+        // An index holds them as it does the rows of a table.
+        Records::Chunks(file) => {
+            summary.is_table = true;
+            summary.data_bytes = file.count().saturating_mul(file.chunk_bytes());
+            (file.count(), file.fingerprint)
         }
         Records::Groups(groups) => {
             let Groups { metadata_bytes, reader_bytes, decoded_bytes, .. } = **groups;

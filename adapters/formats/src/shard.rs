@@ -10,6 +10,7 @@ use feedline_core::{Error, Fingerprint, Result};
 use feedline_storage::{Blob, StillWanted};
 use parking_lot::Mutex;
 
+use crate::chunks::file::ChunkedFile;
 use crate::format::{Format, Listed, Part};
 use crate::groups::Groups;
 use crate::index::summary::{INDEX_SUFFIX, Signature, Summary};
@@ -80,7 +81,7 @@ pub(crate) fn scan(
     listener: &mut dyn FnMut(Event<'_>),
 ) -> Result<Scan> {
     let mut scanner = Scanner::new(blob, listener);
-    scanner.summary.format = Summary::tag(format.name());
+    scanner.summary.format = format.index_tag();
     format.scan(&mut scanner).and_then(|()| scanner.finish()).map_err(|error| in_file(blob, error))
 }
 
@@ -103,9 +104,10 @@ pub(crate) fn stored_summary(
         Err(error) if location.is_absent(&error) => Err(Origin::Scan),
         Err(error) => Err(Origin::Rescan(error)),
         Ok(summary) if summary.file_bytes != size => Err(rescan("the shard has changed since")),
-        Ok(summary) if summary.format != Summary::tag(format.name()) => {
-            Err(rescan("it is for another format"))
-        }
+        Ok(summary) if summary.format != format.index_tag() => Err(rescan(match format.chunks() {
+            Some(_) => "it was not made with this format, dtype, chunk, overlap and eos",
+            None => "it is for another format",
+        })),
         Ok(summary) if probe && summary.probe(blob)? != summary.signature.probes => {
             return Err(Summary::mismatch(blob));
         }
@@ -154,7 +156,7 @@ impl Shard {
         }
         let size = listed.summary.as_ref().map(|summary| summary.file_bytes).or(listed.size);
         let blob = Arc::new(Blob::with_size(listed.location(), size));
-        let fits = |it: &&Summary| !it.may_lack_links() && it.format == Summary::tag(format.name());
+        let fits = |it: &&Summary| !it.may_lack_links() && it.format == format.index_tag();
         let known = match listed.summary.as_deref().filter(fits) {
             Some(&summary) => Ok((summary, Origin::Manifest)),
             // In a store, the probes would be four more requests. Each read is checked in any case.
@@ -198,7 +200,7 @@ impl Shard {
         let contents = members.iter().try_fold(start, |hash, it| Some(hash.word(it.crc?.into())));
         let probes = start.bytes(listed.name.as_bytes()).word(mean_bytes).finish();
         let summary = Summary {
-            format: Summary::tag(format.name()),
+            format: format.index_tag(),
             data_bytes: mean_bytes.saturating_mul(records),
             signature: Signature { records, structure: names.finish(), probes },
             contents: contents.map(Fingerprint::finish),
@@ -320,16 +322,29 @@ impl Shard {
         if shape(&scan.summary) == shape(&self.summary) { Ok(()) } else { Err(self.changed()) }
     }
 
-    /// The rows of a shard that is a table.
-    pub(crate) fn table(&self) -> Result<&Table> {
+    /// What a scan finds, for a shard whose scan reads only a header.
+    fn scan_once(&self) -> Result<Option<&Records>> {
         if self.scanned.get().is_none() {
             let scanned = scan(&*self.format, &self.blob, &mut |_| ())?;
             self.check_scan(&scanned)?;
             self.scanned.get_or_init(|| Box::new(scanned.records));
         }
-        match self.records() {
+        Ok(self.records())
+    }
+
+    /// The rows of a shard that is a table.
+    pub(crate) fn table(&self) -> Result<&Table> {
+        match self.scan_once()? {
             Some(Records::Table(table)) => Ok(table),
             _ => Err(in_file(&self.blob, Error::new("it is no table, as the other files are"))),
+        }
+    }
+
+    /// The tokens of a shard that is read in chunks.
+    pub(crate) fn chunks(&self) -> Result<&ChunkedFile> {
+        match self.scan_once()? {
+            Some(Records::Chunks(file)) => Ok(file),
+            _ => Err(self.changed()),
         }
     }
 

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use feedline_core::Result;
+use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
 use feedline_storage::redact;
 
+use crate::chunks::settings::Chunks;
 use crate::columns::Columns;
 use crate::format::{Format, Listed};
 use crate::listing::{Listing, Wanted, repeats};
@@ -37,6 +38,7 @@ pub struct Shards<'a> {
     pub(crate) formats: Vec<Arc<dyn Format>>,
     pub(crate) split: Option<String>,
     pub(crate) columns: Columns,
+    chunks: Option<Chunks>,
     keep_indexes: bool,
     progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
 }
@@ -49,6 +51,7 @@ impl<'a> Shards<'a> {
             formats: vec![Arc::new(Tar::default())],
             split: None,
             columns: Columns::default(),
+            chunks: None,
             keep_indexes: false,
             progress: Box::new(|_, _| ()),
         }
@@ -75,6 +78,11 @@ impl<'a> Shards<'a> {
         Self { columns, ..self }
     }
 
+    /// Makes each sample a chunk of a file's tokens, in the formats `tokens` and `megatron`.
+    pub fn chunks(self, chunks: Chunks) -> Self {
+        Self { chunks: Some(chunks), ..self }
+    }
+
     /// Makes [`Shards::index`] read only the shards that have no index, a stale one, or one with no
     /// checksums.
     pub fn keep_indexes(self) -> Self {
@@ -84,6 +92,25 @@ impl<'a> Shards<'a> {
     /// Calls `progress` with the number of shards done, and the number of all.
     pub fn on_progress(self, progress: impl Fn(u64, u64) + Sync + 'a) -> Self {
         Self { progress: Box::new(progress), ..self }
+    }
+
+    /// The files of one split, with their format.
+    pub(crate) fn listing(&self, wanted: Wanted<'_>) -> Result<Listing> {
+        self.chunks.map(Chunks::check).transpose()?;
+        let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
+        if let Some(chunks) = self.chunks {
+            listing.format = listing.format.chunked(chunks).ok_or_else(|| {
+                let name = listing.format.name();
+                let problem = format!("chunk is for the formats tokens and megatron, not {name}");
+                let error = Error::new(problem)
+                    .cure("for raw tokens give the format tokens; for other data use [pack]");
+                match listing.shards.first() {
+                    Some(file) => error.context(file.location()),
+                    None => error,
+                }
+            })?;
+        }
+        Ok(listing)
     }
 
     pub(crate) fn each<R: Send>(
@@ -108,7 +135,7 @@ impl<'a> Shards<'a> {
             [only] => Wanted::Named(only.split),
             _ => Wanted::Everything,
         };
-        let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
+        let mut listing = self.listing(wanted)?;
         if let Some(folder) = listing.folder.as_ref().filter(|_| listing.format.files_are_records())
         {
             // One file lists all splits.

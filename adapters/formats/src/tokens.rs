@@ -1,15 +1,18 @@
 //! Files that are nothing but tokens.
 
+use std::iter::once;
 use std::sync::Arc;
 
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::{DType, Example, Info};
-use feedline_storage::Location;
+use feedline_storage::{Blob, Location};
 
+use crate::chunks::file::TokenFile;
+use crate::chunks::format::{Chunked, StoredTokens};
 use crate::npy::{self, NpyHeader};
 use crate::record_values::{dtype_named, tokens};
 use crate::stream::UNFINISHED;
-use crate::{Columns, Format, Part, Sample, Scanner};
+use crate::{Chunks, Columns, Format, Part, Sample, Scanner};
 
 const MAX_SAMPLE_BYTES: u64 = 1 << 30;
 /// No header is longer.
@@ -21,7 +24,7 @@ const LLMC_KINDS: [([u32; 2], DType); 2] =
     [([20240520, 1], DType::U16), ([20240801, 7], DType::U32)];
 
 /// The format `tokens`: raw little-endian integers, or a `.npy` file of them. A file is one sample,
-/// with the field `tokens`.
+/// with the field `tokens`, unless it is read in [`Chunks`].
 #[derive(Clone, Copy, Debug)]
 pub struct Tokens {
     dtype: Option<DType>,
@@ -37,6 +40,15 @@ enum Layout {
 
 fn is_integer(dtype: DType) -> bool {
     !matches!(dtype, DType::Bool | DType::F16 | DType::F32 | DType::F64)
+}
+
+/// Raw tokens may start with any bytes, so only the name can tell.
+fn check_not_compressed(file: &Location) -> Result<()> {
+    let name = file.file_name().to_ascii_lowercase();
+    match [".gz", ".zst", ".zstd", ".xz", ".bz2", ".npz"].iter().any(|it| name.ends_with(it)) {
+        true => Err(Error::new(format!("{file} is compressed")).cure("decompress it")),
+        false => Ok(()),
+    }
 }
 
 impl Tokens {
@@ -109,11 +121,7 @@ impl Format for Tokens {
     }
 
     fn for_file(&self, file: &Location) -> Result<Option<Arc<dyn Format>>> {
-        // Raw tokens may start with any bytes, so only the name can tell.
-        let name = file.file_name().to_ascii_lowercase();
-        if [".gz", ".zst", ".zstd", ".xz", ".bz2", ".npz"].iter().any(|it| name.ends_with(it)) {
-            return Err(Error::new(format!("{file} is compressed")).cure("decompress it"));
-        }
+        check_not_compressed(file)?;
         let (start, size) = file.start(START_BYTES)?;
         let layout = self.layout_of(&start, size).map_err(|error| error.context(file))?;
         Ok(Some(Arc::new(Self { layout: Some(layout), ..*self })))
@@ -123,7 +131,7 @@ impl Format for Tokens {
         let size = file.blob().size()?;
         if size > MAX_SAMPLE_BYTES {
             return Err(Error::new(format!("it would be one sample of {size} bytes, over 1 GiB"))
-                .cure("split it into smaller files"));
+                .cure("give `chunk`, the number of tokens in a sample"));
         }
         file.record(match self.layout()? {
             Layout::Npy => 0..size,
@@ -151,5 +159,34 @@ impl Format for Tokens {
             Layout::Npy => Ok(Example::new().with("tokens", npy::read(bytes)?)),
             Layout::Raw { dtype, .. } => tokens(dtype, bytes),
         }))
+    }
+
+    fn chunked(&self, chunks: Chunks) -> Option<Arc<dyn Format>> {
+        Some(Arc::new(Chunked { format: *self, chunks }))
+    }
+}
+
+impl StoredTokens for Tokens {
+    fn open(&self, file: &Blob) -> Result<(TokenFile, u64)> {
+        check_not_compressed(&file.location())?;
+        let size = file.size()?;
+        let first_bytes = file.read(once(0..size.min(START_BYTES)))?;
+        let (dtype, big_endian, start) = match self.layout_of(&first_bytes, size)? {
+            Layout::Raw { dtype, start } => (dtype, false, start),
+            Layout::Npy => {
+                let header = NpyHeader::read(&first_bytes[..], size)?;
+                if header.fortran_order && header.shape.iter().filter(|&&it| it > 1).count() > 1 {
+                    return Err(Error::new("it is in Fortran order, so its rows are interleaved")
+                        .cure("save numpy.ascontiguousarray of it"));
+                }
+                (header.dtype, header.big_endian, header.len)
+            }
+        };
+        let tokens = (size - start) / dtype.size() as u64;
+        Ok((TokenFile { dtype, big_endian, start, tokens, documents: None }, 0))
+    }
+
+    fn index_settings(&self, _chunks: Chunks) -> String {
+        self.dtype.map(|dtype| dtype.to_string()).unwrap_or_default()
     }
 }

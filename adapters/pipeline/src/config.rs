@@ -111,6 +111,22 @@ impl Config {
         self.each(|source| source.dtype = Some(name.into()))
     }
 
+    /// Cuts every source's stored tokens into rows of this many, for the formats `tokens` and
+    /// `megatron`. See [`Chunks`](crate::Chunks).
+    pub fn chunk(self, tokens: u64) -> Self {
+        self.each(|source| source.chunk = Some(tokens))
+    }
+
+    /// The tokens that each of every source's chunks shares with the next.
+    pub fn overlap(self, tokens: u64) -> Self {
+        self.each(|source| source.overlap = Some(tokens))
+    }
+
+    /// The token after which a segment ends, in every source's chunks.
+    pub fn eos(self, token: i64) -> Self {
+        self.each(|source| source.eos = Some(token))
+    }
+
     /// The split of every source, or slices such as `train[:99%]`.
     pub fn split(self, split: &str) -> Self {
         self.each(|source| source.split = Some(split.into()))
@@ -142,8 +158,8 @@ impl Config {
         self.set(|config| config.options.checksums = true)
     }
 
-    /// Leaves the decoded fields out of a batch that is not packed, so that it holds only
-    /// [`Config::checksums`]. Without ops or `skip_errors`, nothing is then decoded.
+    /// Leaves the decoded fields out of a batch that is neither packed nor of chunks, so that it
+    /// holds only [`Config::checksums`]. Without ops or `skip_errors`, nothing is then decoded.
     pub fn without_decoding(self) -> Self {
         self.set(|config| config.options.decode = false)
     }

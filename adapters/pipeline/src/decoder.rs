@@ -27,7 +27,7 @@ fn stands_for(name: &str, field: &str) -> bool {
 
 /// The only fields to decode, in lower case, if the spec names them.
 fn named_fields(spec: &Spec, source: &SourceSpec, has_pp: bool) -> Option<Vec<String>> {
-    match spec.pack.is_empty() || has_pp {
+    match spec.pack.is_empty() || has_pp || source.chunk.is_some() {
         true => source.fields.as_ref().map(lowercase),
         false => Some(lowercase(spec.pack.keys())),
     }
@@ -97,7 +97,10 @@ impl Decoder {
         options: Wishes,
     ) -> Self {
         let packs = !spec.pack.is_empty();
-        let (is_packed, keeps_fields) = (packs && pp.is_none(), options.decode || packs);
+        let is_packed = packs && pp.is_none() && source.chunk.is_none();
+        // Rows of tokens are always made, so that a run with no output does what training would.
+        let has_chunks = spec.sources.iter().any(|it| it.chunk.is_some() && it.weight > 0.0);
+        let keeps_fields = options.decode || packs || has_chunks;
         Self {
             files: Arc::clone(files),
             pp: pp.cloned(),
@@ -109,7 +112,7 @@ impl Decoder {
             // Only with truncation does an evaluation have one document in a row.
             checksums: match packs {
                 true => options.checksums && spec.pack_long == Some(PackLong::Truncate),
-                false => options.checksums || !options.decode,
+                false => options.checksums || !keeps_fields,
             },
         }
     }

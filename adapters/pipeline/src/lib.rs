@@ -58,7 +58,7 @@ pub use feedline_core::{
 };
 pub use feedline_criteo as criteo;
 pub use feedline_formats as formats;
-pub use feedline_formats::{FileSet, IndexReport, Sample, Shards, WebDataset};
+pub use feedline_formats::{Chunks, FileSet, IndexReport, Sample, Shards, WebDataset};
 pub use feedline_loader::{
     Array, Arrays, Batch, Batches, Cached, Checkpoints, Collate, Column, DType, Description,
     Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, PackLong, Packable,

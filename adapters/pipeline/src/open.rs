@@ -50,15 +50,15 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
     // Sources of one columnar format need no stage, since the format writes their batches itself.
     let active =
         || spec.sources.iter().zip(&opened).filter_map(|(it, open)| Some((it, open.as_ref()?)));
-    let columnar =
-        active().map(|(_, open)| Arc::clone(open.files.format())).next().filter(|first| {
-            let is_plain = |(source, open): (&SourceSpec, &Opened)| {
-                open.files.format().name() == first.name()
-                    && open.pp.is_none()
-                    && source.fields.is_none()
-            };
-            first.columnar().is_some() && spec.pack.is_empty() && active().all(is_plain)
-        });
+    let columnar = active().map(|(_, open)| Arc::clone(&open.files)).next().filter(|first| {
+        let is_plain = |(source, open): (&SourceSpec, &Opened)| {
+            first.can_collate(&open.files)
+                && open.pp.is_none()
+                && source.fields.is_none()
+                && !(options.checksums && source.chunk.is_some())
+        };
+        spec.pack.is_empty() && active().all(is_plain)
+    });
     let decoder = |source: &SourceSpec, open: &Opened| {
         let wishes = Wishes { decode: options.decode, checksums: options.checksums };
         Decoder::new(spec, source, &open.files, open.pp.as_ref(), wishes)
@@ -91,9 +91,9 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
         pipeline = pipeline.skip_errors();
     }
     let batches = match (columnar.clone(), late) {
-        (Some(format), _) => pipeline.batch_arrays_with(batch, move |rows, out| {
+        (Some(files), _) => pipeline.batch_arrays_with(batch, move |rows, out| {
             let samples: Vec<_> = rows.iter().map(|row| row?.stored.as_ref()).collect();
-            format.columnar().map_or(Ok(()), |columnar| columnar.collate(&samples, out))
+            files.collate(&samples, out)
         }),
         // With keys, a sample that does not fit its batch is named by its file.
         (_, Some(decoder)) => {

@@ -83,7 +83,11 @@ impl Registry {
             let index = is_megatron.then(|| Megatron::index_of_prefix(path)).flatten();
             index.unwrap_or_else(|| path.clone())
         });
-        let shards = Shards::new(paths.collect::<Vec<_>>()).any_format(formats);
+        let mut shards = Shards::new(paths.collect::<Vec<_>>()).any_format(formats);
+        let chunks = source.chunks().map_err(|(key, problem)| Error::new(problem).context(key))?;
+        if let Some(chunks) = chunks {
+            shards = shards.chunks(chunks);
+        }
         Ok(match &source.split {
             Some(split) => shards.split(split),
             None => shards,

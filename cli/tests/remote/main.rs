@@ -47,6 +47,28 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn chunks_in_a_store_are_those_of_the_disk_whatever_the_manifest_was_made_with() {
+    let (folder, pairs) = (tempdir().unwrap(), "../adapters/pipeline/tests/data/records/megatron");
+    fs::create_dir_all(folder.path().join("bucket/set")).unwrap();
+    for file in fs::read_dir(pairs).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join("bucket/set").join(file.file_name())).unwrap();
+    }
+    let server = Server::new(&folder);
+    let command = |line: &str| output(&folder, &format!("{} {line}", server.variables()));
+    let (documents, raw) = ("--chunk 4 --overlap 1", "--format tokens --dtype uint16 --chunk 5");
+    let runs = [documents, &format!("{documents} --shuffle window"), &format!("{raw} --eos 0")];
+    let run = |data: &str| {
+        runs.map(|flags| command(&format!("run {data} --batch 4 --epochs 2 --print {flags}")))
+    };
+    let wanted = run("bucket/set");
+    assert_eq!(run("s3://bucket/set"), wanted);
+    for flags in ["", "--chunk 4", documents, raw] {
+        command(&format!("index s3://bucket/set {flags}"));
+        assert_eq!(run("s3://bucket/set"), wanted, "{flags}");
+    }
+}
+
+#[test]
 fn every_store_and_every_way_to_name_shards_gives_the_batches_of_the_disk() {
     let folder = data_set(4, 30, 100);
     let server = Server::new(&folder);

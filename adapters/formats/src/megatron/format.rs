@@ -6,17 +6,20 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_loader::Example;
-use feedline_storage::{Location, PageCache};
+use feedline_storage::{Blob, Location, PageCache};
 
 use super::index::{HEADER_BYTES, Index, has_magic};
+use crate::chunks::file::TokenFile;
+use crate::chunks::format::{Chunked, StoredTokens};
 use crate::record_values::tokens;
-use crate::{Columns, Format, Listed, Sample, Scanner};
+use crate::{Chunks, Columns, Format, Listed, Sample, Scanner};
 
 const CACHE_BYTES: u64 = 128 << 20;
 const PAGE_BYTES: u64 = 64 << 10;
 
-/// The format `megatron`: a `.bin` with its `.idx`. Each sequence is a sample, with the field `tokens`.
-#[derive(Debug)]
+/// The format `megatron`: a `.bin` with its `.idx`. Each sequence is a sample, with the field
+/// `tokens`, unless it is read in [`Chunks`].
+#[derive(Clone, Debug)]
 pub struct Megatron {
     /// The index of the one file that this is set up for.
     index: Option<Arc<Index>>,
@@ -37,6 +40,17 @@ impl Megatron {
         let Location::Path(path) = &prefix else { return None };
         let is_prefix = !path.exists() && starts_with_magic(&prefix.with_ending(".idx")).ok()?;
         is_prefix.then(|| name.with_added_extension("idx"))
+    }
+
+    /// The `.idx` of the `.bin` at `file`.
+    fn open_index(&self, file: &Location) -> Result<Index> {
+        let location = partner(file, ".idx");
+        Index::open(&location, Arc::clone(&self.pages)).map_err(|error| {
+            match location.is_absent(&error) {
+                true => error.cure("a .bin needs its .idx; without one, use the format tokens"),
+                false => error,
+            }
+        })
     }
 
     fn index(&self) -> Result<&Arc<Index>> {
@@ -84,14 +98,7 @@ impl Format for Megatron {
     }
 
     fn for_file(&self, file: &Location) -> Result<Option<Arc<dyn Format>>> {
-        let location = partner(file, ".idx");
-        let index =
-            Index::open(&location, Arc::clone(&self.pages)).map_err(|error| {
-                match location.is_absent(&error) {
-                    true => error.cure("a .bin needs its .idx; without one, use the format tokens"),
-                    false => error,
-                }
-            })?;
+        let index = self.open_index(file)?;
         Ok(Some(Arc::new(Self { index: Some(Arc::new(index)), pages: Arc::clone(&self.pages) })))
     }
 
@@ -113,5 +120,27 @@ impl Format for Megatron {
             true => self.index().and_then(|index| tokens(index.dtype, sample.field("bytes")?)),
             false => Ok(Example::new()),
         })
+    }
+
+    fn chunked(&self, chunks: Chunks) -> Option<Arc<dyn Format>> {
+        Some(Arc::new(Chunked { format: self.clone(), chunks }))
+    }
+}
+
+impl StoredTokens for Megatron {
+    fn open(&self, file: &Blob) -> Result<(TokenFile, u64)> {
+        let (index, bin_bytes) = (self.open_index(&file.location())?, file.size()?);
+        let fingerprint = index.probe_documents(index.probe(bin_bytes)?)?;
+        let (dtype, tokens) = (index.dtype, bin_bytes / index.dtype.size() as u64);
+        if !bin_bytes.is_multiple_of(dtype.size() as u64) {
+            return Err(index.damaged(index.sequences - 1));
+        }
+        let documents = Some(index);
+        Ok((TokenFile { dtype, big_endian: false, start: 0, tokens, documents }, fingerprint))
+    }
+
+    /// A chunk's checksum covers the ends of its documents, unless `eos` takes their place.
+    fn index_settings(&self, chunks: Chunks) -> String {
+        if chunks.eos.is_some() { "eos" } else { "documents" }.into()
     }
 }

@@ -25,11 +25,13 @@ pub(super) fn has_magic(start: &[u8]) -> bool {
 }
 
 #[derive(Debug)]
-pub(super) struct Index {
+pub(crate) struct Index {
     blob: Blob,
     size: u64,
     pub(super) dtype: DType,
     pub(super) sequences: u64,
+    /// The entries in the list of documents, which has one more than there are documents.
+    pub(super) documents: u64,
     /// Holds the pieces of remote indexes.
     pages: Arc<PageCache>,
     is_mapped: OnceLock<bool>,
@@ -38,17 +40,60 @@ pub(super) struct Index {
 impl Index {
     pub(super) fn open(file: &Location, pages: Arc<PageCache>) -> Result<Self> {
         let (header, size) = file.start(HEADER_BYTES)?;
-        let (dtype, sequences) =
+        let (dtype, sequences, documents) =
             parse_header(&header, size).map_err(|error| error.context(file))?;
         let blob = Blob::with_size(file, Some(size));
-        Ok(Self { blob, size, dtype, sequences, pages, is_mapped: OnceLock::new() })
+        Ok(Self { blob, size, dtype, sequences, documents, pages, is_mapped: OnceLock::new() })
+    }
+
+    pub(crate) fn blob(&self) -> &Blob {
+        &self.blob
+    }
+
+    /// Where the length of `sequence` lies.
+    pub(super) fn length_of(sequence: u64) -> Range<u64> {
+        HEADER_BYTES + 4 * sequence..HEADER_BYTES + 4 * (sequence + 1)
+    }
+
+    pub(super) fn offsets_start(&self) -> u64 {
+        HEADER_BYTES + 4 * self.sequences
+    }
+
+    pub(super) fn documents_start(&self) -> u64 {
+        HEADER_BYTES + 12 * self.sequences
+    }
+
+    /// Whether its writer ended any document. If not, each sequence counts as one.
+    pub(super) fn has_documents(&self) -> bool {
+        self.documents > 1
+    }
+
+    /// Copies short pieces of indexes, which share one cache, end to end into `out`.
+    pub(super) fn copy(
+        pieces: &[(&Self, Range<u64>)],
+        out: &mut [u8],
+        still_wanted: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let (mut ranges, mut remote) = (Vec::with_capacity(pieces.len()), None);
+        for (index, range) in pieces.iter().filter(|(_, range)| !range.is_empty()) {
+            index.map();
+            remote = remote.or(index.blob.is_remote().then_some(&index.pages));
+            ranges.push((&index.blob, range.clone()));
+        }
+        match remote {
+            Some(pages) => pages.copy_ranges(&ranges, out, still_wanted),
+            None => copy_ranges(&ranges, out, still_wanted),
+        }
+    }
+
+    fn map(&self) {
+        self.is_mapped.get_or_init(|| self.blob.map(self.size).unwrap_or(false));
     }
 
     fn entry(&self, sequence: u64) -> [(&Blob, Range<u64>); 3] {
-        let length = HEADER_BYTES + 4 * sequence;
-        let offset = |sequence: u64| HEADER_BYTES + 4 * self.sequences + 8 * sequence;
+        let offset = |sequence: u64| self.offsets_start() + 8 * sequence;
         let (own, next) = (offset(sequence), offset((sequence + 1).min(self.sequences - 1)));
-        [length..length + 4, own..own + 8, next..next + 8].map(|range| (&self.blob, range))
+        [Self::length_of(sequence), own..own + 8, next..next + 8].map(|range| (&self.blob, range))
     }
 
     /// The bytes of the sequence with this entry, which must end where the next starts.
@@ -65,7 +110,14 @@ impl Index {
         Ok(start..end)
     }
 
-    fn damaged(&self, sequence: u64) -> Error {
+    /// The error for a column whose values do not ascend near entry `number`.
+    pub(super) fn out_of_order(&self, what: &str, number: u64) -> Error {
+        let file = self.blob.location();
+        Error::new(format!("{file}: the entry of {what} {number}, or one near it, is damaged"))
+            .cure("fetch the file again")
+    }
+
+    pub(super) fn damaged(&self, sequence: u64) -> Error {
         let file = self.blob.location();
         Error::new(format!("{file}: the entry of sequence {sequence} is damaged"))
             .cure("fetch the file again")
@@ -105,6 +157,20 @@ impl Index {
         Ok(ranges.iter().fold(start, |hash, range| hash.word(range.start).word(range.end)).finish())
     }
 
+    /// Checks the end of the list of documents, and adds a few of its entries to a hash from
+    /// [`Index::probe`].
+    pub(super) fn probe_documents(&self, hash: u64) -> Result<u64> {
+        let probed = self.documents.checked_sub(1).into_iter().flat_map(|last| [last / 2, last]);
+        let starts = probed.map(|document| self.documents_start() + 8 * document);
+        let entries = self.blob.read(starts.map(|start| start..start + 8))?;
+        // A list that ends in zeros, as an unfinished download does, would join all documents.
+        let end = entries.last_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes));
+        if self.has_documents() && !(self.sequences.min(1)..=self.sequences).contains(&end) {
+            return Err(self.out_of_order("document", self.documents - 1));
+        }
+        Ok(Fingerprint::new().word(hash).word(self.documents).bytes(&entries).finish())
+    }
+
     /// Where these sequences lie in a `.bin` of `bin_bytes`.
     pub(super) fn find(
         &self,
@@ -112,7 +178,7 @@ impl Index {
         bin_bytes: u64,
         still_wanted: &dyn Fn() -> Result<()>,
     ) -> Result<Vec<Range<u64>>> {
-        self.is_mapped.get_or_init(|| self.blob.map(self.size).unwrap_or(false));
+        self.map();
         let ranges = self.ranges(sequences, |pieces, out| match self.blob.is_remote() {
             true => self.pages.copy_ranges(pieces, out, still_wanted),
             false => copy_ranges(pieces, out, still_wanted),
@@ -124,8 +190,9 @@ impl Index {
     }
 }
 
-/// The tokens' type and the number of sequences, from the header of a file of `size` bytes.
-fn parse_header(header: &[u8], size: u64) -> Result<(DType, u64)> {
+/// The tokens' type and the numbers of sequences and of documents' entries, from the header of a
+/// file of `size` bytes.
+fn parse_header(header: &[u8], size: u64) -> Result<(DType, u64, u64)> {
     if header.starts_with(LEGACY_MAGIC) {
         return Err(Error::new("it is a legacy index, of the lazy or cached kind")
             .cure("write the data again with --dataset-impl mmap, or with a current Megatron"));
@@ -159,5 +226,5 @@ fn parse_header(header: &[u8], size: u64) -> Result<(DType, u64)> {
         let cure = if size < needed + modes { UNFINISHED } else { "fetch it again" };
         return Err(Error::new(problem).cure(cure));
     }
-    Ok((dtype, sequences))
+    Ok((dtype, sequences, documents))
 }

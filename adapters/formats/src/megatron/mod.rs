@@ -1,6 +1,8 @@
 //! Megatron's indexed data sets: tokens end to end in a `.bin`, and their sequences in an `.idx`.
 
+pub(crate) mod documents;
 mod format;
-mod index;
+pub(crate) mod index;
+mod search;
 
 pub use format::Megatron;

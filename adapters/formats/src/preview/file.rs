@@ -57,8 +57,7 @@ impl File {
             return Some(opened.shard.part().samples());
         }
         let Listed { summary, records, members, excluded, location, .. } = &self.listed;
-        let fits =
-            |it: &&Summary| !it.may_lack_links() && it.format == Summary::tag(self.format.name());
+        let fits = |it: &&Summary| !it.may_lack_links() && it.format == self.format.index_tag();
         let records = (summary.as_deref().filter(fits).map(Summary::records))
             .or(*records)
             .or(members.as_ref().map(|it| it.0.len() as u64))
@@ -135,7 +134,7 @@ fn scan_start(
         }
     };
     let mut scanner = Scanner::new(blob, &mut listener);
-    (scanner.summary.format, scanner.meter) = (Summary::tag(format.name()), Some(meter));
+    (scanner.summary.format, scanner.meter) = (format.index_tag(), Some(meter));
     let scanned = format.scan(&mut scanner);
     let estimate = if meter.has_stopped() {
         let Some(mean_bytes) = scanner.keep_whole_records() else { return Ok(None) };

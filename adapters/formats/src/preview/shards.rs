@@ -146,7 +146,7 @@ impl Shards<'_> {
     }
 
     fn list(&self, split: &str) -> Result<Listing> {
-        Listing::new(&self.names, &self.formats, Wanted::Named(split))
+        self.listing(Wanted::Named(split))
     }
 
     /// With no split named, and no `train`, the first split is taken.
@@ -154,7 +154,7 @@ impl Shards<'_> {
         if self.split.is_some() {
             return self.list(split);
         }
-        Listing::new(&self.names, &self.formats, Wanted::Default).or_else(|error| {
+        self.listing(Wanted::Default).or_else(|error| {
             let all = error.to_string().contains("has no split").then(|| self.list(ALL).ok());
             let first = all.flatten().and_then(|all| all.splits.into_iter().next());
             first.map_or(Err(error), |first| self.list(&first))

@@ -34,6 +34,8 @@ pub(crate) struct Files {
     pub(crate) format: Arc<dyn Format>,
     pub(crate) shards: Vec<Shard>,
     pub(crate) bytes: u64,
+    /// The size of the files, which is less than `bytes` if records overlap.
+    pub(crate) file_bytes: u64,
     pub(crate) remote: bool,
     pub(crate) schema: Schema,
     /// Whether all that is decoded stays in `pages`.
@@ -63,6 +65,7 @@ impl Files {
             is_held: access::is_held(&shards),
             pages: SharedPages::default(),
             bytes: shards.iter().map(|it| it.summary.data_bytes).fold(0, u64::saturating_add),
+            file_bytes: shards.iter().map(|it| it.summary.file_bytes).fold(0, u64::saturating_add),
             remote: shards.iter().any(|shard| shard.blob.is_remote()),
             shards,
             blocks: Recycler::new(SPARE_BLOCKS),

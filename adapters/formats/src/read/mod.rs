@@ -1,5 +1,6 @@
 //! Reading many records in one call, each checked against its index.
 
+pub(crate) mod chunks;
 pub(crate) mod files;
 pub(crate) mod groups;
 pub(crate) mod members;

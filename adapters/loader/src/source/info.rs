@@ -18,6 +18,7 @@ pub struct Info {
     pub(crate) any_order: bool,
     pub(crate) columnar: bool,
     pub(crate) remote: bool,
+    pub(crate) row_tokens: Option<usize>,
     shuffle: Option<Shuffle>,
     misread: Option<Arc<(Info, String)>>,
 }
@@ -37,6 +38,7 @@ impl Info {
             any_order: false,
             columnar: false,
             remote: false,
+            row_tokens: None,
             shuffle: None,
             misread: None,
         }
@@ -96,6 +98,13 @@ impl Info {
         Self { remote: true, ..self }
     }
 
+    /// Says that each sample is a finished row of this many tokens: the `i32` arrays `tokens`,
+    /// `tokens_seg` and `tokens_pos`.
+    #[must_use]
+    pub fn finished_rows(self, length: usize) -> Self {
+        Self { row_tokens: Some(length), ..self }
+    }
+
     /// The shuffle of a pipeline that names none, in place of `full` (`window` if sequential).
     #[must_use]
     pub fn with_shuffle(self, shuffle: Shuffle) -> Self {
@@ -129,6 +138,11 @@ impl Info {
     /// Each file's name and number of samples.
     pub fn parts(&self) -> &[(String, u64)] {
         &self.parts
+    }
+
+    /// The tokens in each sample, if the samples are [finished rows](Info::finished_rows).
+    pub fn row_tokens(&self) -> Option<usize> {
+        self.row_tokens
     }
 
     /// Whether it is read in large requests, apart from the stages, and not a chunk at a time.

@@ -180,6 +180,9 @@ fn facts(spec: &Spec, source: &SourceSpec, preview: &Preview) -> Vec<(&'static s
         ("samples", preview.samples.to_string()),
         ("shuffle", shuffle),
     ]);
+    facts.extend(source.chunk.map(|tokens| ("chunk", tokens.to_string())));
+    facts.extend(source.overlap.map(|tokens| ("overlap", tokens.to_string())));
+    facts.extend(source.eos.map(|token| ("eos", token.to_string())));
     facts
 }
 

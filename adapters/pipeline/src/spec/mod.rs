@@ -1,4 +1,5 @@
 //! The whole pipeline as data.
 
+mod chunks;
 pub(crate) mod file;
 pub(crate) mod value;

@@ -89,6 +89,12 @@ pub struct SourceSpec {
     pub format: Option<String>,
     /// The type of raw tokens, such as `uint16`, for the format `tokens`.
     pub dtype: Option<String>,
+    /// The tokens in a sample, for the formats `tokens` and `megatron`. It is then a finished row.
+    pub chunk: Option<u64>,
+    /// The tokens that a chunk shares with the next.
+    pub overlap: Option<u64>,
+    /// The token after which a segment of a chunk ends.
+    pub eos: Option<i64>,
     /// Its relative share of the samples that are kept.
     #[serde(default = "one")]
     pub weight: f64,
@@ -117,6 +123,9 @@ impl SourceSpec {
             paths,
             format: None,
             dtype: None,
+            chunk: None,
+            overlap: None,
+            eos: None,
             weight: one(),
             require: Vec::new(),
             fields: None,
@@ -199,6 +208,8 @@ impl Spec {
             rules.extend(
                 own.map(|(key, is_broken, message)| (Some(number), key.into(), is_broken, message)),
             );
+            let chunks = self.chunks_problem(number);
+            rules.extend(chunks.map(|(key, message)| (Some(number), key.into(), true, message)));
         }
         let is_empty = self.sources.iter().all(|source| source.weight == 0.0);
         rules.push((None, String::new(), is_empty, "there is no [[source]] with a weight above 0"));

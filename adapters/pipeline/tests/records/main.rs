@@ -1,5 +1,6 @@
 //! The record formats, on files that `scripts/write_test_records.py` wrote with their own writers.
 
+mod chunks;
 mod common;
 mod jsonl;
 mod mds;
