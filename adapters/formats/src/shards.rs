@@ -100,10 +100,9 @@ impl<'a> Shards<'a> {
         let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
         if let Some(chunks) = self.chunks {
             listing.format = listing.format.chunked(chunks).ok_or_else(|| {
-                let name = listing.format.name();
-                let problem = format!("chunk is for the formats tokens and megatron, not {name}");
-                let error = Error::new(problem)
-                    .cure("for raw tokens give the format tokens; for other data use [pack]");
+                let error = Error::new("chunk is only for the formats tokens and megatron").cure(
+                    "for raw tokens or a .npy file, give tokens as `format`; for documents, use [pack]",
+                );
                 match listing.shards.first() {
                     Some(file) => error.context(file.location()),
                     None => error,

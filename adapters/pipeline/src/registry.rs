@@ -77,6 +77,9 @@ impl Registry {
                     .cure(format!("the formats are: {}", names.join(", "))));
             };
             formats = vec![formats.swap_remove(at)];
+        } else if source.chunk.is_some() {
+            // Raw tokens have the endings of click logs, whose errors would mislead.
+            formats.retain(|format| format.name() != "criteo");
         }
         let is_megatron = source.format.as_deref().is_none_or(|name| name == "megatron");
         let paths = source.paths.iter().map(|path| {

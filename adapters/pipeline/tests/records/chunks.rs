@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use feedline::formats::Megatron;
+use feedline::formats::{Megatron, record_fuzzing};
 use feedline::{
     Arrays, Batches, Chunks, Config, Fingerprint, Result, SampleRng, Shards, Shuffle, Source, Spec,
     World,
@@ -430,6 +430,26 @@ fn damage_is_an_error_that_names_the_file() {
 }
 
 #[test]
+fn the_fuzz_targets_hold_on_damaged_files() {
+    let (folder, mut below) = (tempfile::tempdir().unwrap(), random(0));
+    let file = |name: &str| fs::read(data(name)).unwrap();
+    let pair =
+        [vec![file("megatron/uint16.bin").len() as u8], file("megatron/uint16.idx")].concat();
+    let npy = file("tokens/int32.npy");
+    let mut damaged = |sound: &[u8]| {
+        let mut bytes = sound.to_vec();
+        (0..below(3)).for_each(|_| bytes[below(sound.len())] = below(32) as u8);
+        bytes
+    };
+    for _ in 0..500 {
+        record_fuzzing::megatron(&damaged(&pair), folder.path());
+    }
+    for _ in 0..200 {
+        record_fuzzing::tokens(&damaged(&npy), folder.path());
+    }
+}
+
+#[test]
 fn a_file_that_is_cut_during_the_run_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.bin");
@@ -460,5 +480,7 @@ fn bad_settings_are_refused_with_their_line() {
     }
     let eos = json!({"chunk": 8, "eos": 100_257});
     assert_refused(data("megatron/uint16.idx"), eos, &["uint16.bin", "eos is 100257"]);
-    assert_refused(data("mds/plain"), json!({"chunk": 8}), &["plain", "chunk is for", "not mds"]);
+    for name in ["mds/plain", "tokens/int32.npy"] {
+        assert_refused(data(name), json!({"chunk": 8}), &[name, "chunk is only for", "`format`"]);
+    }
 }
