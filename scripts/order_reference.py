@@ -164,12 +164,17 @@ def buffered(items: list[int], size: int, key: int) -> Iterator[int]:
         held.pop()
 
 
-def mixed(weights: list[float], lane: int) -> Iterator[int]:
+def whole_weights(weights: list[float]) -> list[int]:
     ratios = [weight / max(weights) for weight in weights]
     for scale in [*range(1, 2**16 + 1), 2**40]:
         w = [max(int(ratio * scale + 0.5), int(ratio > 0)) for ratio in ratios]
         if all(abs(ratio * scale - whole) < 1e-9 for ratio, whole in zip(ratios, w, strict=True)):
             break
+    return w
+
+
+def mixed(weights: list[float], lane: int) -> Iterator[int]:
+    w = whole_weights(weights)
     total, counts, sources = sum(w), [0] * len(w), range(len(w))
     phases = [phase(lane, i) for i in sources]
 

@@ -22,7 +22,7 @@ pub(crate) struct OrderFlags {
     /// The samples in a block of the window shuffle [default: about a MiB of them]
     #[arg(long, value_name = "N")]
     pub(crate) block: Option<u64>,
-    /// Equal runs of rows, each owned by one rank [default: the batch's largest divisor up to 64]
+    /// Equal runs of rows, each mixed and packed apart [default: the batch's largest divisor up to 64]
     #[arg(long, value_name = "N")]
     pub(crate) lanes: Option<usize>,
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use feedline::{Error, Layout, Order, Result, Shuffle};
+use feedline::{Error, Layout, Order, Result};
 
 use crate::flags::{OrderFlags, RankFlags};
 use crate::terminal;
@@ -41,7 +41,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         order = order.block(samples);
     }
     let order = order.shuffle(shuffle.unwrap_or_default()).build()?;
-    let rows = args.ranks.world()?.rows(layout, order.shuffle() == Shuffle::Window)?.remove(0);
+    let rows = args.ranks.world()?.rows(layout)?.remove(0);
 
     let (mut out, mut indices) = (BufWriter::new(io::stdout().lock()), vec![0; rows.len()]);
     let printed = (args.from_step..args.steps.unwrap_or(u64::MAX)).try_for_each(|step| {

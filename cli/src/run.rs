@@ -52,7 +52,7 @@ struct Length {
     /// Stop before step N
     #[arg(long, value_name = "N")]
     steps: Option<u64>,
-    /// End after N passes; filtered samples are masked
+    /// End after N passes of one source; filtered samples are masked
     #[arg(long, value_name = "N")]
     epochs: Option<u64>,
     /// The last batch of --epochs: pad (and mask), drop, or short (one rank only) [default: pad]
@@ -159,8 +159,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             terminal::note(format_args!("no step is left, since the run stops before step {end}"));
         }
     }
-    if world.rank() == 0 && description.sources.iter().any(|source| source.name.is_some()) {
-        terminal::note(&description);
+    let is_mix = description.sources.iter().any(|source| source.name.is_some());
+    let has_plan = is_mix || description.row_tokens.is_some() || description.phases.len() > 1;
+    if world.rank() == 0 && has_plan {
+        terminal::note(batches.estimate(world.clone())?);
     }
 
     // With nothing to save, a signal may as well end the process.

@@ -23,6 +23,7 @@
 //! | Item | What it decides |
 //! | --- | --- |
 //! | [`Order`], [`Layout`], [`Finite`] | The samples of each step, each rank's rows, and a run's end |
+//! | [`Timeline`] | Phases: the rows of each step when the batch changes or steps are skipped |
 //! | [`lane`] | Mixing, filtering and packing, the same on every world size |
 //! | [`State`] | Where a run is, for resuming it |
 //! | [`mesh`] | The slice of an array on each device, and the rows that each host loads |
@@ -49,6 +50,7 @@ pub mod periodic;
 mod random;
 mod sample;
 mod state;
+mod timeline;
 
 pub use error::{Error, Result};
 pub use order::{
@@ -57,4 +59,5 @@ pub use order::{
 };
 pub use random::{Fingerprint, SampleRng};
 pub use sample::SampleId;
-pub use state::{History, Identity, State};
+pub use state::{History, Identity, Setting, State};
+pub use timeline::Timeline;

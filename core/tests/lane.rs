@@ -1,5 +1,8 @@
 //! Mixing and packing within a lane.
 
+mod common;
+
+use common::steady;
 use feedline_core::lane::{Lane, Mix, PackLong, Packer, Supply};
 use feedline_core::{Fingerprint, Result, SampleRng};
 use proptest::prelude::*;
@@ -15,6 +18,10 @@ impl<F: Fn(u64, usize) -> usize> Supply for Lengths<F> {
         Ok(Some((source, cursor)))
     }
 
+    fn source(&self, document: &(usize, u64)) -> usize {
+        document.0
+    }
+
     fn length(&self, document: &(usize, u64), key: usize) -> usize {
         self.0(document.1, key)
     }
@@ -25,14 +32,14 @@ impl<F: Fn(u64, usize) -> usize> Supply for Lengths<F> {
 }
 
 fn schedule(lane: usize, weights: &[f64], turns: usize) -> Vec<usize> {
-    let (mut lane, mut rows) = (Lane::new(lane, Mix::new(weights).unwrap(), None), Vec::new());
+    let (mut lane, mut rows) = (Lane::new(lane, steady(weights, None)), Vec::new());
     (0..turns).for_each(|_| lane.next_row(&mut Lengths(|_, _| 1), &mut rows).unwrap());
     rows.into_iter().map(|(source, _)| source).collect()
 }
 
 fn packed(packer: Packer, rows: usize, length: impl Fn(u64, usize) -> usize) -> Vec<Vec<u64>> {
     let packer = packer.with_long(PackLong::Truncate);
-    let mut lane = Lane::new(0, Mix::new(&[1.0]).unwrap(), Some(packer));
+    let mut lane = Lane::new(0, steady(&[1.0], Some(packer)));
     let row = |_| {
         let mut row = Vec::new();
         lane.next_row(&mut Lengths(&length), &mut row).unwrap();
@@ -73,9 +80,11 @@ proptest! {
         let count = sources[..turn].iter().filter(|&&source| source == sources[turn]).count() as u64;
         prop_assert_eq!(mix.turn_of(number, sources[turn], count), Some(turn as u64));
 
-        let (mut lane, mut row) = (Lane::new(number, mix, None), Vec::new());
-        lane.skip(turn as u64 / 3);
-        lane.skip(turn as u64 - turn as u64 / 3);
+        let (mut lane, mut row) = (Lane::new(number, steady(&weights, None)), Vec::new());
+        lane.seek(turn as u64 / 3, u64::MAX);
+        while lane.row() < turn as u64 {
+            lane.seek(turn as u64, 7);
+        }
         lane.next_row(&mut Lengths(|_, _| 1), &mut row).unwrap();
         prop_assert_eq!(row, [(sources[turn], count)]);
     }
@@ -140,8 +149,15 @@ fn value_stability() {
         serde_json::from_str(include_str!("data/order-v1.json")).unwrap();
     for case in cases["mixes"].as_array().unwrap() {
         let weights: Vec<f64> = serde_json::from_value(case["weights"].clone()).unwrap();
-        let sources = schedule(case["lane"].as_u64().unwrap() as usize, &weights, 40);
-        assert_eq!(serde_json::json!(sources), case["sources"]);
+        let (mix, lane) = (Mix::new(&weights).unwrap(), case["lane"].as_u64().unwrap() as usize);
+        let mut sources = [usize::MAX; 40];
+        for source in 0..weights.len() {
+            let turns = (0..).map_while(|count| mix.turn_of(lane, source, count));
+            turns.take_while(|&turn| turn < 40).for_each(|turn| sources[turn as usize] = source);
+        }
+        // A lane leaves out the sources of weight 0.
+        assert!(weights.contains(&0.0) || schedule(lane, &weights, 40) == sources);
+        assert_eq!(serde_json::json!(sources[..]), case["sources"]);
     }
     let length = |document, key| 1 + (document as usize * (7 + 4 * key)) % 13;
     let rows = packed(Packer::new(&[16, 12]).unwrap().with_pool(5).unwrap(), 10, length);

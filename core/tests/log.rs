@@ -1,7 +1,8 @@
 //! The three logs as bytes.
 
 use feedline_core::log::{
-    Decoder, EnergonEncoder, Event, Header, Key, KeyList, Keys, NativeEncoder, Origin, SourceInfo,
+    Decoder, EnergonEncoder, Event, Header, Key, KeyList, Keys, NativeEncoder, Origin, PhaseInfo,
+    Pieces, SourceInfo,
 };
 use feedline_core::{Result, SampleId};
 use proptest::prelude::*;
@@ -122,12 +123,23 @@ fn the_stored_logs_are_read_and_written_as_ever() {
 }
 
 #[test]
-fn version_2_is_version_1_with_pieces() {
+fn version_2_adds_pieces_and_phases() {
     let (mut native, mut energon) = (Vec::new(), Vec::new());
-    let run = stored_run().0.pieces(true);
+    let phase = |from_step, batch| PhaseInfo {
+        from_step,
+        batch,
+        skip: from_step / 50,
+        shares: vec![(1, 1.0)],
+    };
+    let run = stored_run().0.pieces(Pieces::Scattered).phases([phase(0, 4), phase(100, 8)]);
     NativeEncoder::start(&run, &mut native).unwrap();
     EnergonEncoder::start(&run, &mut energon).unwrap();
-    assert!(native.starts_with(b"FEEDLOG\x02") && STORED[0][8..].starts_with(&native[8..]));
+    assert_eq!(native, include_bytes!("data/log-v2.feedlog"));
+    assert_eq!(energon, include_bytes!("data/log-v2.jsonl"));
+    assert_eq!(
+        (run.batch_at(99), run.batch_at(100), run.diverges_from(&stored_run().0)),
+        (4, 8, Some(100))
+    );
     for log in [native, energon] {
         assert_eq!(decode(log), [format!("{:?}", Event::Header(run.clone()))]);
     }

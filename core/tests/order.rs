@@ -168,7 +168,6 @@ fn bad_geometry_is_refused_by_name() {
         (layout.with_lanes(5).unwrap_err(), "lanes"),
         (layout.rank_rows(0, 0).unwrap_err(), "rank"),
         (layout.rank_rows(0, 5).unwrap_err(), "5 ranks"),
-        (layout.with_lanes(4).unwrap().lanes_of(&(0..16)).unwrap_err(), "4 lanes"),
         (Order::builder(0, layout).build().unwrap_err(), "samples"),
         (Order::builder(u64::MAX, layout).build().unwrap_err(), "samples"),
         (Order::builder(9, layout).block(0).build().unwrap_err(), "block"),

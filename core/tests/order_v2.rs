@@ -1,7 +1,11 @@
 //! What version 2 of the order adds, against its pinned values.
 
-use feedline_core::lane::{Lane, Mix, Packer, Supply};
-use feedline_core::{Layout, Order, Result, Shuffle};
+mod common;
+
+use std::sync::Arc;
+
+use feedline_core::lane::{Lane, Mix, Packer, Rules, Supply};
+use feedline_core::{Layout, Order, Result, Shuffle, Timeline};
 use serde_json::{Value, from_value, json};
 
 fn pinned() -> Value {
@@ -75,6 +79,10 @@ impl Supply for Documents {
         Ok(Some((cursor, 1 + cursor as usize * 7 % 23)))
     }
 
+    fn source(&self, _document: &(u64, usize)) -> usize {
+        0
+    }
+
     fn length(&self, document: &(u64, usize), _key: usize) -> usize {
         document.1
     }
@@ -93,13 +101,92 @@ impl Supply for Documents {
 fn split_rows_never_change() {
     for (name, pool, epoch) in [("split", 5, None), ("split_small", 9, Some(4))] {
         let packer = Packer::new(&[10]).unwrap().with_pool(pool).unwrap();
-        let mut lane = Lane::new(0, Mix::new(&[1.0]).unwrap(), Some(packer));
+        let mut lane = Lane::new(0, common::steady(&[1.0], Some(packer)));
         let row = |_| {
             let mut row = Vec::new();
             lane.next_row(&mut Documents { epoch }, &mut row).unwrap();
             row.into_iter().map(|document| document.0).collect::<Vec<_>>()
         };
         assert_eq!(json!((0..30).map(row).collect::<Vec<_>>()), pinned()[name]);
+    }
+}
+
+/// A document is its source, its number and the tokens that it has left.
+struct Numbered<'a>(&'a Value);
+
+impl Supply for Numbered<'_> {
+    type Document = [usize; 3];
+
+    fn draw(&mut self, source: usize, cursor: u64) -> Result<Option<[usize; 3]>> {
+        let tokens = match self.0["packer_of"][source] {
+            Value::Null => self.0["row"].as_u64().unwrap() as usize,
+            _ => 1 + cursor as usize * (7 + 4 * source) % 37,
+        };
+        Ok(Some([source, cursor as usize, tokens]))
+    }
+
+    fn source(&self, document: &[usize; 3]) -> usize {
+        document[0]
+    }
+
+    fn length(&self, document: &[usize; 3], _key: usize) -> usize {
+        document[2]
+    }
+
+    fn split(&mut self, document: &mut [usize; 3], length: usize) -> [usize; 3] {
+        document[2] -= length;
+        [document[0], document[1], length]
+    }
+}
+
+fn rules_of(case: &Value) -> Result<Arc<Rules>> {
+    let number = |value: &Value| value.as_u64().unwrap_or(0);
+    let (phases, size) = (case["phases"].as_array().unwrap(), |it: &Value| number(it) as usize);
+    let mut timeline =
+        Timeline::new(Layout::new(size(&phases[0]["batch"]))?.with_lanes(size(&case["lanes"]))?);
+    for phase in phases {
+        timeline.add_phase(
+            number(&phase["from_step"]),
+            size(&phase["batch"]),
+            number(&phase["skip"]),
+        )?;
+    }
+    let mut rules = Rules::builder(timeline, 3).weigh(from_value(case["weigh"].clone()).unwrap());
+    for phase in phases {
+        if let Ok(weights) = from_value::<Vec<f64>>(phase["weights"].clone()) {
+            rules = rules.weights(number(&phase["from_step"]), &weights);
+        }
+    }
+    for (at, packer) in case["packers"].as_array().unwrap().iter().enumerate() {
+        let own = Packer::new(&[size(&case["row"])])?.with_pool(size(&packer["pool"]))?;
+        let own = own.with_mode(from_value(packer["mode"].clone()).unwrap())?;
+        rules = rules.packer(own, (0..3).filter(|&source| case["packer_of"][source] == at));
+    }
+    rules.build()
+}
+
+#[test]
+fn rows_with_phases_modes_and_weights_in_tokens_never_change() {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("data/lanes-v2.json")).unwrap();
+    for (number, case) in cases.iter().enumerate() {
+        let rules = rules_of(case).unwrap();
+        let (timeline, pinned) = (rules.timeline(), case["batches"].as_array().unwrap());
+        let mut batches = vec![Vec::new(); pinned.len()];
+        for number in 0..timeline.layout().lanes() {
+            let mut lane = Lane::new(number, rules.clone());
+            for (step, batch) in (0..).zip(&mut batches) {
+                while lane.row() < timeline.lane_rows(number, step).end {
+                    let mut row = Vec::new();
+                    lane.next_row(&mut Numbered(case), &mut row).unwrap();
+                    let place = timeline.locate(number, lane.row() - 1);
+                    assert!(
+                        place.is_none_or(|place| (place.step, place.row) == (step, batch.len()))
+                    );
+                    batch.extend(place.map(|_| row));
+                }
+            }
+        }
+        assert_eq!(json!(batches), case["batches"], "case {number}");
     }
 }
 

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use feedline_core::lane::{Lane, Mix, Packer, Supply};
-use feedline_core::{Result, State};
+use feedline_core::lane::{Lane, Packer, Rules, Supply, Weigh};
+use feedline_core::{Layout, Result, State, Timeline};
 
 struct Anything;
 
@@ -12,6 +12,10 @@ impl Supply for Anything {
 
     fn draw(&mut self, _source: usize, _cursor: u64) -> Result<Option<()>> {
         Ok(Some(()))
+    }
+
+    fn source(&self, _document: &()) -> usize {
+        0
     }
 
     fn split(&mut self, _document: &mut (), _length: usize) {}
@@ -28,12 +32,19 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let later = once.clone().with_earlier(&state);
             assert!((0..4).flat_map(|lane| later.lane(lane)).all(|(step, _)| step <= once.step()));
         }
-        for saved in state.lanes().iter().take(4) {
-            let Ok(mix) = Mix::new(&[3.0, 1.0, 2.0][..saved.cursors().len().min(3)]) else {
+        let _ = (state.is_level(), state.differences(&state));
+        for saved in state.lanes().iter().filter(|lane| lane.lane() < 4).take(4) {
+            let weights = &[3.0, 1.0, 2.0][..saved.cursors().len().min(3)];
+            let timeline = Timeline::new(Layout::new(4).unwrap());
+            let rules = Rules::builder(timeline, weights.len()).weights(0, weights);
+            let rules = rules.weigh([Weigh::Samples, Weigh::Tokens][saved.lane() / 2]);
+            let Ok(rules) = rules.packer(Packer::new(&[4]).unwrap(), 0..weights.len()).build()
+            else {
                 continue;
             };
-            let mut lane = Lane::new(saved.lane(), mix, Packer::new(&[4]).ok());
-            if lane.restore(saved, &Anything, || Ok(vec![(); saved.waiting().len()])).is_ok() {
+            let (mut lane, step) = (Lane::new(saved.lane(), rules), state.step() >> 4);
+            let load = || Ok(vec![(); saved.waiting().len()]);
+            if lane.restore(step, saved, &Anything, load).is_ok() {
                 let mut row = Vec::new();
                 lane.next_row(&mut Anything, &mut row).unwrap();
                 assert_eq!(row.len(), 4);

@@ -156,6 +156,10 @@ impl<O: Send + 'static> DeviceLoader<O> for Uploading<O> {
         Some(self.state.clone())
     }
 
+    fn has_run_out(&self) -> bool {
+        self.probe.stats().finished()
+    }
+
     fn input(&self) -> Box<dyn Input> {
         let (probe, busy) = (self.probe.clone(), Arc::clone(&self.work.busy));
         Box::new(move || probe.usage().stage("upload", *busy.lock()))

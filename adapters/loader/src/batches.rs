@@ -7,8 +7,8 @@ use std::time::Duration;
 use feedline_core::{Remainder, Result, State};
 
 use crate::engine::{Launch, Threads};
-use crate::plan::{Plan, Settings};
-use crate::{Description, Loader, Stop, World};
+use crate::plan::{Plan, Schedule, Settings};
+use crate::{Description, Loader, Phase, Stop, World};
 
 /// A pipeline's batches of type `B`, and the settings of a run. It can start any number of loaders.
 ///
@@ -31,10 +31,15 @@ impl<B: Default + Send + 'static> Batches<B> {
         self
     }
 
-    /// The number of lanes, which every world size of the job must divide if it has a window, a
-    /// filter, a mix or a packer. The default is the batch's largest divisor up to 64.
+    /// The number of lanes. The default is the first batch's largest divisor up to 64. With a window,
+    /// a filter, a mix or a packer, a rank that takes a part of a lane does the work of all of it.
     pub fn lanes(self, lanes: usize) -> Self {
         self.set(|settings| settings.lanes = Some(lanes))
+    }
+
+    /// Adds a phase. They may be added in any order, and an evaluation ignores them.
+    pub fn phase(self, phase: Phase) -> Self {
+        self.set(|settings| settings.phases.push(phase))
     }
 
     /// Stops before step `end`, counted from 0 whatever step the run starts at.
@@ -42,9 +47,9 @@ impl<B: Default + Send + 'static> Batches<B> {
         self.set(|settings| settings.end = Some(end))
     }
 
-    /// Ends after this many passes. The rows of filtered samples are masked out. A mix or a packer
-    /// has no common end, and is refused. A longer run that resumes after a padded last step starts
-    /// its next epoch with its first step.
+    /// Ends after this many passes. The rows of filtered samples are masked out. A mix has no common
+    /// end, and is refused. To pack whole epochs, every rank reads all documents. A longer run that
+    /// resumes after a padded last step starts its next epoch with its first step.
     pub fn epochs(self, epochs: u64) -> Self {
         self.set(|settings| settings.epochs = Some(epochs))
     }
@@ -129,14 +134,26 @@ impl<B: Default + Send + 'static> Batches<B> {
         self.set(|settings| settings.warn_after = Some(wait))
     }
 
-    /// The rows of the global batch.
+    /// The rows of the global batch, at the run's first step.
     pub fn batch(&self) -> usize {
-        self.settings.batch
+        let at_start = |it: Schedule| it.phases[it.number_at(self.settings.start)].batch;
+        Schedule::new(&self.settings).map_or(self.settings.batch, at_start)
     }
 
     /// Checks the settings, and says what [`Batches::start`] would run.
     pub fn describe(&self, world: World) -> Result<Description> {
-        Ok(self.plan(world)?.describe())
+        Ok(self.plan(world)?.describe(&[]))
+    }
+
+    /// As [`Batches::describe`], with the tokens and the epochs of packed sources. To estimate them,
+    /// it reads up to 512 documents or a MiB of each.
+    pub fn estimate(&self, world: World) -> Result<Description> {
+        let plan = self.plan(world)?;
+        if plan.settings.packing.is_none() {
+            return Ok(plan.describe(&[]));
+        }
+        let threads = Threads::start(plan)?;
+        Ok(threads.runtime.plan.describe(&self.recipe.measure(&threads.runtime)))
     }
 
     /// Starts the threads, which begin to prefetch at once.

@@ -80,13 +80,12 @@ impl<B: Default + Send + 'static> Loader<B> {
     /// This rank's state after the batches delivered so far. It stays good after an error.
     pub fn state(&self) -> State {
         let plan = self.plan();
-        let last =
-            self.step.checked_sub(1).map_or(plan.layout.batch(), |step| plan.real_rows(step));
-        let state =
-            State::new(plan.identity.clone(), plan.settings.start, self.step, plan.rows.clone())
-                .with_history(plan.history.clone())
-                .with_lanes(self.lanes.clone())
-                .with_padding(plan.layout.batch() - last);
+        let identity = plan.identity.clone().contents_of_first(plan.schedule.begun(self.step));
+        let state = State::new(identity, plan.settings.start, self.step, plan.rows.clone())
+            .with_batch(plan.first_batch())
+            .with_history(plan.history.clone())
+            .with_lanes(self.lanes.clone())
+            .with_padding(plan.finite.map_or(0, |finite| plan.padding_before(finite, self.step)));
         if self.is_stopped() { state.stopped() } else { state }
     }
 
@@ -96,7 +95,7 @@ impl<B: Default + Send + 'static> Loader<B> {
 
     /// What this run does.
     pub fn describe(&self) -> Description {
-        self.plan().describe()
+        self.plan().describe(&[])
     }
 
     /// A handle on the counters: time waited, time in each stage, samples dropped.
@@ -153,7 +152,7 @@ impl<B: Default + Send + 'static> Loader<B> {
         finished
     }
 
-    fn count(&mut self, samples: usize, tally: Tally) {
+    fn count(&mut self, rows: usize, samples: usize, tally: Tally) {
         let counters = self.counters();
         let ready = counters.ready.fetch_sub(1, Relaxed) - 1;
         tracing::info!(counter.ready_batches = ready);
@@ -165,6 +164,11 @@ impl<B: Default + Send + 'static> Loader<B> {
         totals.skipped += tally.skipped.len() as u64;
         totals.truncated += tally.truncated;
         totals.split += tally.split;
+        if let Some(cells) = self.plan().row_cells().filter(|_| !tally.tokens.is_empty()) {
+            totals.cells += rows as u64 * cells;
+            totals.tokens.resize(tally.tokens.len(), 0);
+            totals.tokens.iter_mut().zip(&tally.tokens).for_each(|(sum, own)| *sum += own);
+        }
         drop(totals);
         // Only now does it show that the checkpoint's run was one that lost tokens.
         if first_split && self.plan().resumes_version_1() && !self.plan().settings.eval {
@@ -183,12 +187,17 @@ impl<B: Default + Send + 'static> Loader<B> {
         self.lanes = tally.lanes;
     }
 
+    fn finish(&mut self) {
+        self.ended = true;
+        self.counters().totals.lock().finished = true;
+    }
+
     /// A finite run masks what it drops, so only its end shows that it kept nothing.
     fn check_kept(&self) -> Result<()> {
         let (plan, stats) = (self.plan(), self.probe().stats());
         let dropped = stats.filtered() + stats.skipped();
-        let whole_run =
-            plan.finite.is_some_and(|run| plan.settings.start == 0 && self.step >= run.steps());
+        let is_over = |finite| self.step >= plan.timeline.steps(finite, plan.settings.remainder);
+        let whole_run = plan.settings.start == 0 && plan.finite.is_some_and(is_over);
         if !whole_run || stats.samples() > 0 || dropped == 0 {
             return Ok(());
         }
@@ -211,7 +220,7 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
             return None;
         }
         let Some(pending) = self.pending.pop_front() else {
-            self.ended = true;
+            self.finish();
             return self.check_kept().err().map(Err);
         };
         let finished = self.receive(pending).inspect_err(|_| {
@@ -222,12 +231,16 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
         if self.is_stopped() {
             return None;
         }
+        if finished.as_ref().is_ok_and(|finished| finished.tally.is_past_end) {
+            self.finish();
+            return None;
+        }
         Some(finished.map(|Finished { buffers, bytes, tally }| {
             let batch = Batch { step: self.step, buffers };
             self.step += 1;
             self.prefetch(bytes);
             let later_pieces = batch.piece_offsets().iter().filter(|&&offset| offset > 0).count();
-            self.count(batch.ids().len() - later_pieces, tally);
+            self.count(batch.rows(), batch.ids().len() - later_pieces, tally);
             batch
         }))
     }

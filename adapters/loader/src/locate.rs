@@ -1,8 +1,9 @@
 //! Where a sample comes up.
 
+use feedline_core::lane::Rules;
 use feedline_core::{Error, Place, Remainder, Result, SampleId};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedSource};
 use crate::{Batches, World, warn};
 
 const MAX_EPOCHS: u64 = 1 << 20;
@@ -44,50 +45,54 @@ impl<B: Default + Send + 'static> Batches<B> {
             ));
         }
 
-        // Where each source's own order puts the sample, before any mix or filter.
-        let mut sightings = Vec::new();
-        let mut known = false;
-        for (slot, source) in plan.sources.iter().enumerate() {
-            let own_key = match &source.config.name {
-                Some(name) => key.strip_prefix(name.as_str()).and_then(|key| key.strip_prefix(':')),
-                None => Some(key),
-            };
-            for index in own_key.map_or(Ok(Vec::new()), |key| self.recipe.find(slot, key))? {
-                known = true;
-                sightings.extend((0..epochs).map_while(|epoch| {
-                    let id = SampleId { source: source.config.number, epoch, index };
-                    Some(Sighting { place: source.order.locate(index, epoch)?, id })
-                }));
-            }
-        }
-        if !known {
-            return Err(Error::new(format!("no sample has the key {key}"))
-                .cure("give a key as a batch has it, such as shard-003.tar/000417"));
-        }
-        if plan.replays() {
-            let free = plan.first_free_step();
-            let (masked, due): (Vec<_>, Vec<_>) =
-                sightings.into_iter().partition(|one| one.place.step < free);
-            sightings = [whole.kept(masked)?, whole.replay(&plan, &due)?].concat();
-        } else if let Some(end) = plan.end {
-            let wanted = |one: &Sighting| one.place.row < plan.real_rows(one.place.step);
-            sightings.retain(|one| one.place.step < end && wanted(one));
-            if plan.sources[0].config.selects() {
-                sightings = whole.kept(sightings)?;
-            }
-        } else if plan.stateful {
-            sightings = sightings.iter().filter_map(|one| in_mix(&plan, one)).collect();
-        }
+        let due = self.samples_with_key(&plan, key, epochs)?;
+        let (rules, free) = (plan.rules()?, plan.first_free_step());
+        let scheduled =
+            |id: &SampleId| Some(Sighting { place: place_of(&plan, &rules, *id)?, id: *id });
+        let mut sightings = if plan.replays() {
+            // The job's runs by epochs masked what they dropped.
+            let masked = due.iter().filter(|_| free > 0).filter_map(scheduled);
+            let masked: Vec<Sighting> = masked.filter(|one| one.place.step < free).collect();
+            let is_later = |id: &SampleId| masked.iter().all(|one| one.id != *id);
+            let later: Vec<SampleId> = due.iter().copied().filter(is_later).collect();
+            [whole.kept(masked)?, whole.replay(&plan, later)?].concat()
+        } else if plan.sources[0].config.selects() {
+            whole.kept(due.iter().filter_map(scheduled).collect())?
+        } else {
+            due.iter().filter_map(scheduled).collect()
+        };
         sightings.retain(|one| one.place.step >= first);
         sightings.sort();
         Ok(sightings)
+    }
+
+    /// The samples with this key, in each epoch that their orders reach.
+    fn samples_with_key(&self, plan: &Plan, key: &str, epochs: u64) -> Result<Vec<SampleId>> {
+        let (mut ids, mut is_known) = (Vec::new(), false);
+        for PlannedSource { config, order, node, .. } in &plan.sources {
+            let own_key = match &config.name {
+                Some(name) => key.strip_prefix(name.as_str()).and_then(|key| key.strip_prefix(':')),
+                None => Some(key),
+            };
+            for index in own_key.map_or(Ok(Vec::new()), |key| self.recipe.find(*node, key))? {
+                is_known = true;
+                let epochs = (0..epochs).take_while(|&epoch| order.locate(index, epoch).is_some());
+                ids.extend(epochs.map(|epoch| SampleId { source: config.number, epoch, index }));
+            }
+        }
+        match is_known {
+            true => Ok(ids),
+            false => Err(Error::new(format!("no sample has the key {key}"))
+                .cure("give a key as a batch has it, such as shard-003.tar/000417")),
+        }
     }
 
     /// Those of `due` whose rows a finite run does not mask.
     fn kept(&self, due: Vec<Sighting>) -> Result<Vec<Sighting>> {
         let mut kept = Vec::new();
         for one in due {
-            let step = self.clone().epochs(one.id.epoch + 1).remainder(Remainder::Pad);
+            let mut step = self.clone().epochs(one.id.epoch + 1).remainder(Remainder::Pad);
+            step.settings.phases.retain(|phase| !phase.starts_after(one.place.step));
             let step = step.from_step(one.place.step).steps(one.place.step + 1);
             let batch = step.start(World::single())?.next().transpose()?;
             kept.extend(batch.filter(|batch| batch.ids().contains(&one.id)).map(|_| one));
@@ -95,30 +100,28 @@ impl<B: Default + Send + 'static> Batches<B> {
         Ok(kept)
     }
 
-    /// Runs the pipeline until every one of `due` has been delivered or dropped.
-    fn replay(&self, plan: &Plan, due: &[Sighting]) -> Result<Vec<Sighting>> {
-        let total = due.iter().map(|one| lane_position(plan, one).1 + 1).max().unwrap_or(0);
-        let (mut due, mut found) = (due.to_vec(), Vec::new());
-        let mut loader = self.start(World::single())?;
+    /// Runs the pipeline until every one of `due` has been delivered, dropped or left behind.
+    fn replay(&self, plan: &Plan, mut due: Vec<SampleId>) -> Result<Vec<Sighting>> {
+        let total = due.iter().map(|&id| lane_position(plan, id).1 + 1).max().unwrap_or(0);
+        let (mut loader, mut found) = (self.start(World::single())?, Vec::new());
         while !due.is_empty()
             && let Some(batch) = loader.next()
         {
             let (batch, state) = (batch?, loader.state());
             for row in 0..batch.rows() {
                 let place = Place { step: batch.step(), row };
-                let ids = batch.ids()[batch.row(row)]
-                    .iter()
-                    .filter(|id| due.iter().any(|one| one.id == **id));
+                let ids = batch.ids()[batch.row(row)].iter().filter(|id| due.contains(id));
                 found.extend(ids.map(|&id| Sighting { place, id }));
             }
             let mut done = total;
-            due.retain(|one| {
-                let (lane, position) = lane_position(plan, one);
-                let cursor = state.lanes()[lane].cursors()[plan.slot(one.id.source)];
+            due.retain(|&id| {
+                let ((lane, position), slot) = (lane_position(plan, id), plan.slot(id.source));
+                let cursor = state.lanes()[lane].cursors().get(slot).copied().unwrap_or(0);
                 done = done.min(cursor);
                 // Version 1 may have left it waiting in another lane.
                 let mut waiting = state.lanes().iter().flat_map(|lane| lane.waiting());
-                cursor <= position || waiting.any(|it| it.id == one.id)
+                plan.schedule.is_due(slot, state.step())
+                    && (cursor <= position || waiting.any(|it| it.id == id))
             });
             self.settings.report_replay(done, total);
         }
@@ -126,16 +129,30 @@ impl<B: Default + Send + 'static> Batches<B> {
     }
 }
 
-/// The lane, and the position in its stream of the sample's source.
-fn lane_position(plan: &Plan, sighting: &Sighting) -> (usize, u64) {
-    let id = sighting.id;
-    plan.source_of(id).order.lane_of(id.index, id.epoch).unwrap_or((0, u64::MAX / 2))
+/// The lane that draws a sample, and how many of its source the lane draws before it.
+fn lane_position(plan: &Plan, id: SampleId) -> (usize, u64) {
+    let order = &plan.source_of(id).order;
+    let in_shared_lane = || {
+        let Place { step, row } = order.locate(id.index, id.epoch)?;
+        Some((0, step.checked_mul(plan.layout.batch() as u64)?.checked_add(row as u64)?))
+    };
+    let found = match plan.streams_per_lane() {
+        1 => order.lane_of(id.index, id.epoch),
+        _ => in_shared_lane(),
+    };
+    found.unwrap_or((0, u64::MAX / 2))
 }
 
-fn in_mix(plan: &Plan, sighting: &Sighting) -> Option<Sighting> {
-    let ((lane, position), width) = (lane_position(plan, sighting), plan.layout.lane_width());
-    let turn = plan.mix.turn_of(lane, plan.slot(sighting.id.source), position)?;
-    let place =
-        Place { step: turn / width as u64, row: lane * width + (turn % width as u64) as usize };
-    Some(Sighting { place, id: sighting.id })
+/// Where a sample is delivered, if none is packed or dropped before it.
+fn place_of(plan: &Plan, rules: &Rules, id: SampleId) -> Option<Place> {
+    let is_past = |epochs: u64| id.epoch >= epochs;
+    let place = match !plan.stateful && plan.schedule.is_steady() {
+        _ if plan.epochs().is_some_and(is_past) => return None,
+        true => plan.sources[0].order.locate(id.index, id.epoch)?,
+        false => {
+            let (lane, position) = lane_position(plan, id);
+            plan.timeline.locate(lane, rules.row_of(lane, plan.slot(id.source), position)?)?
+        }
+    };
+    plan.end.is_none_or(|end| place.step < end).then_some(place)
 }

@@ -13,8 +13,9 @@ type Open<'a, T> = Box<dyn Fn() -> Result<Pipeline<T>> + Sync + 'a>;
 
 /// Weighted sources, each with its own stages and its own epochs.
 ///
-/// Weights are relative, and count the samples that are kept. On every prefix of a run, each lane is
-/// within one sample of each source's share.
+/// Weights are relative, and count the samples that are kept, unless
+/// [`Packing::weigh`](crate::Packing::weigh) makes them count tokens. On every prefix of a phase,
+/// each lane is within one sample of each source's share.
 ///
 /// ```
 /// use feedline_loader::{Memory, Mix, Pipeline, World};
@@ -29,7 +30,8 @@ type Open<'a, T> = Box<dyn Fn() -> Result<Pipeline<T>> + Sync + 'a>;
 /// ```
 #[must_use]
 pub struct Mix<'a, T> {
-    sources: Vec<(String, f64, Open<'a, T>)>,
+    /// A source with no weight is one for a later phase.
+    sources: Vec<(String, Option<f64>, Open<'a, T>)>,
 }
 
 impl<'a, T: Send + 'static> Mix<'a, T> {
@@ -46,15 +48,26 @@ impl<'a, T: Send + 'static> Mix<'a, T> {
         weight: f64,
         open: impl Fn() -> Result<Pipeline<T>> + Sync + 'a,
     ) -> Self {
-        self.sources.push((name.into(), weight, Box::new(open)));
+        self.sources.push((name.into(), Some(weight), Box::new(open)));
+        self
+    }
+
+    /// Adds a source that has a weight of 0 until a [`Phase`](crate::Phase) gives it one.
+    pub fn later_source(
+        mut self,
+        name: impl Into<String>,
+        open: impl Fn() -> Result<Pipeline<T>> + Sync + 'a,
+    ) -> Self {
+        self.sources.push((name.into(), None, Box::new(open)));
         self
     }
 
     /// Opens the sources, in parallel. A stage added to the result applies to each of them.
     pub fn open(self) -> Result<Pipeline<T>> {
         let sources = &self.sources;
-        lane::Mix::new(&sources.iter().map(|source| source.1).collect::<Vec<f64>>())?;
-        let numbers: Vec<usize> = (0..sources.len()).filter(|&at| sources[at].1 > 0.0).collect();
+        lane::Mix::check(&sources.iter().map(|it| it.1.unwrap_or(0.0)).collect::<Vec<f64>>())?;
+        let numbers: Vec<usize> =
+            (0..sources.len()).filter(|&at| sources[at].1 != Some(0.0)).collect();
         let branches = parallel_map(&numbers, OPENING_THREADS, |&number| {
             let (name, weight, open) = &sources[number];
             if sources[..number].iter().any(|earlier| earlier.0 == *name) {
@@ -66,7 +79,7 @@ impl<'a, T: Send + 'static> Mix<'a, T> {
                 return Err(Error::new("a mix cannot hold another mix").context(place));
             };
             (config.number, config.name, config.weight) =
-                (number as u32, Some(name.clone()), *weight);
+                (number as u32, Some(name.clone()), weight.unwrap_or(0.0));
             Ok((config, node))
         })?;
         Ok(Pipeline { branches, seed: 0 })

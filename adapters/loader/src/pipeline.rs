@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use feedline_core::{Error, Fingerprint, Result, SampleId, SampleRng, Shuffle};
+use feedline_core::{Error, Fingerprint, Result, SampleId, SampleRng, Setting, Shuffle};
 
 use crate::array::collate_arrays;
 use crate::engine::Recipe;
@@ -52,6 +52,8 @@ impl<T: Send + 'static> Pipeline<T> {
             filters: false,
             skip_errors: false,
             tag: Fingerprint::new(),
+            settings: Vec::new(),
+            pack_alone: None,
         };
         Self { branches: vec![(config, node)], seed: 0 }
     }
@@ -81,6 +83,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// setting is refused. A checkpoint cannot see into a closure.
     pub fn tag(self, setting: &str) -> Self {
         self.each(|config| config.tag = config.tag.bytes(setting.as_bytes()))
+    }
+
+    /// As [`Pipeline::tag`], for a setting that is compared by `hash`. The refusal gives its `name`,
+    /// and its value as it is `shown`.
+    pub fn tag_named(self, name: &str, shown: &str, hash: Fingerprint) -> Self {
+        self.each(|config| config.settings.push(Setting::new(name, shown).hashed(hash)))
     }
 
     /// Warns of, counts and skips each sample on which a map fails, in place of ending the run.

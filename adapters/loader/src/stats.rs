@@ -20,7 +20,7 @@ struct Meter {
 }
 
 /// What the loop has taken, and how long it has waited.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Totals {
     pub(crate) waited: Duration,
     pub(crate) steps: u64,
@@ -29,6 +29,10 @@ pub(crate) struct Totals {
     pub(crate) skipped: u64,
     pub(crate) truncated: u64,
     pub(crate) split: u64,
+    /// The tokens from each slot, and the room for tokens in all rows.
+    pub(crate) tokens: Vec<u64>,
+    pub(crate) cells: u64,
+    pub(crate) finished: bool,
 }
 
 #[derive(Debug)]
@@ -37,6 +41,8 @@ pub(crate) struct Counters {
     threads: usize,
     one_reader: bool,
     meters: Vec<Meter>,
+    /// The name of each slot's source.
+    names: Arc<[Option<String>]>,
     pub(crate) totals: Mutex<Totals>,
     /// Finished batches that the loop has not taken.
     pub(crate) ready: AtomicUsize,
@@ -46,6 +52,7 @@ impl Counters {
     pub(crate) fn new(
         threads: usize,
         one_reader: bool,
+        names: Arc<[Option<String>]>,
         stages: impl IntoIterator<Item = &'static str>,
     ) -> Self {
         let mut meters: Vec<Meter> = Vec::new();
@@ -55,7 +62,15 @@ impl Counters {
             }
         }
         let started = Instant::now();
-        Self { started, threads, one_reader, meters, totals: Mutex::default(), ready: 0.into() }
+        Self {
+            started,
+            threads,
+            one_reader,
+            meters,
+            names,
+            totals: Mutex::default(),
+            ready: 0.into(),
+        }
     }
 
     /// Runs `work` as part of stage `name`. Stages are timed a chunk of samples at a time.
@@ -92,7 +107,8 @@ impl Probe {
             elapsed: counters.started.elapsed(),
             threads: counters.threads,
             one_reader: counters.one_reader,
-            totals: *counters.totals.lock(),
+            totals: counters.totals.lock().clone(),
+            names: Arc::clone(&counters.names),
             stages: counters.meters.iter().map(stage).collect(),
         }
     }
@@ -105,6 +121,7 @@ pub struct Stats {
     threads: usize,
     one_reader: bool,
     totals: Totals,
+    names: Arc<[Option<String>]>,
     stages: Vec<(&'static str, Duration)>,
 }
 
@@ -157,6 +174,22 @@ impl Stats {
     /// The documents that lost their ends to fit a packed row.
     pub fn truncated(&self) -> u64 {
         self.totals.truncated
+    }
+
+    /// Each source's name in its mix, and the tokens delivered from it. Empty unless rows are of tokens.
+    pub fn tokens(&self) -> impl ExactSizeIterator<Item = (Option<&str>, u64)> + Clone {
+        self.names.iter().map(Option::as_deref).zip(self.totals.tokens.iter().copied())
+    }
+
+    /// The share of the delivered rows' cells that held no token, if rows are of tokens.
+    pub fn padding(&self) -> Option<f64> {
+        let Totals { tokens, cells, .. } = &self.totals;
+        (*cells > 0).then(|| 1.0 - tokens.iter().sum::<u64>() as f64 / *cells as f64)
+    }
+
+    /// Whether the loader has come to the end of its run, with no error and no stop.
+    pub fn finished(&self) -> bool {
+        self.totals.finished
     }
 
     /// Each stage's name and busy time, summed over the threads.

@@ -230,7 +230,7 @@ fn a_packed_mix_resumes_by_reading_only_the_waiting_documents() {
         loader.state()
     };
     let state = State::merge([state(0), state(1)]).unwrap();
-    assert!(state.to_bytes().len() < 300);
+    assert!(state.to_bytes().len() < 450);
     counted.read.store(0, Relaxed);
     assert_eq!(run(&batches.steps(1010).resume(state), World::single()), whole[1000..]);
     assert!(counted.read.load(Relaxed) < 200, "{:?}", counted.read);
@@ -253,8 +253,4 @@ fn what_cannot_be_packed_is_named() {
         let batches = tokens(Pipeline::new(Numbers::new(9))).batch_packed(1, packing);
         assert!(failure(&batches).contains(&format!("would be packed into {other}")));
     }
-    let by_epochs = tokens(Pipeline::new(Numbers::new(9)))
-        .batch_packed(1, Packing::new().key("t", 8))
-        .epochs(1);
-    assert!(failure(&by_epochs).contains("no common end"));
 }

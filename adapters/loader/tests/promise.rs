@@ -201,9 +201,9 @@ fn a_host_takes_any_rows_of_the_global_batch() {
     let batches =
         Pipeline::new(Numbers::new(99)).filter(|number| number % 4 > 0).batch(16).lanes(8).steps(9);
     let wanted: Vec<_> =
-        global(&batches, 1).iter().map(|rows| [&rows[2..6], &rows[14..]].concat()).collect();
-    assert_eq!(steps(&batches, World::new(1, 3).with_rows([2..6, 14..16])), wanted);
-    for rows in [[2..5, 14..16], [4..6, 0..2], [0..2, 14..18]] {
+        global(&batches, 1).iter().map(|rows| [&rows[2..5], &rows[14..]].concat()).collect();
+    assert_eq!(steps(&batches, World::new(1, 3).with_rows([2..5, 14..16])), wanted);
+    for rows in [[4..6, 0..2], [0..2, 14..18]] {
         assert!(batches.start(World::single().with_rows(rows)).is_err());
     }
 }

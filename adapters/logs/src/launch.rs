@@ -5,9 +5,22 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use feedline_core::join_rows;
-use feedline_core::log::Process;
+use feedline_core::log::{Header, Process};
 
+use crate::scan::Scanned;
 use crate::timeline::{Span, Timeline, are_uneven};
+
+/// Phases give launches different batches, so their rows are compared as parts of this one.
+const COMMON_BATCH: u64 = 1 << 62;
+
+pub(crate) fn in_common_batch(mut process: Process) -> Process {
+    let batch = std::mem::replace(&mut process.batch, COMMON_BATCH).max(1);
+    let scale = |row: u64| {
+        (u128::from(row.min(batch)) * u128::from(COMMON_BATCH) / u128::from(batch)) as u64
+    };
+    process.rows.iter_mut().for_each(|rows| *rows = scale(rows.start)..scale(rows.end));
+    process
+}
 
 /// Launches with the same first step and world size deliver the same batches, so they are grouped.
 fn launch_of(process: &Process) -> (u64, u32) {
@@ -70,6 +83,27 @@ impl Launch<'_> {
 }
 
 impl Timeline {
+    /// Takes the job's phases from its newest launch. What earlier launches delivered under other
+    /// phases was rolled back. `any` is the run of a job that has logged no step.
+    pub(crate) fn follow_newest_plan(&mut self, files: &[Scanned], any: &Header) {
+        let header = |span: &Span| Some(&files[span.file].runs[span.run?]);
+        let newest = self.newest().and_then(header).unwrap_or(any);
+        let mut pieces = newest.has_pieces();
+        for span in &mut self.spans {
+            let Some(run) = header(span) else { continue };
+            span.redone_from = run.diverges_from(newest).unwrap_or(u64::MAX);
+            // A job that began before documents were split has both kinds of log.
+            pieces = pieces.max(run.has_pieces());
+        }
+        self.facts.run = Some(newest.clone().pieces(pieces));
+    }
+
+    /// Every launch has a rank 0, whose files are numbered in order of time.
+    fn newest(&self) -> Option<&Span> {
+        let lowest = self.spans.iter().take_while(|span| span.rank == self.spans[0].rank);
+        lowest.max_by_key(|span| span.file)
+    }
+
     /// Decides which launch counts where they overlap, and which must have ended evenly.
     pub(crate) fn weigh_launches(&mut self) {
         let mut launches = BTreeMap::<_, Launch<'_>>::new();
@@ -81,10 +115,8 @@ impl Timeline {
             launch.rows.extend_from_slice(&process.rows);
         }
         let Some(furthest) = launches.values().max_by_key(|launch| launch.reach()) else { return };
-        // Every launch has a rank 0, whose files are numbered in order of time. But files can be
-        // renamed, so it is enough that either the newest launch or the furthest ended evenly.
-        let lowest = self.spans.iter().take_while(|span| span.rank == self.spans[0].rank);
-        let newest = lowest.max_by_key(|span| span.file).and_then(|span| span.process.as_ref());
+        // Files can be renamed, so it is enough that the newest launch or the furthest ended evenly.
+        let newest = self.newest().and_then(|span| span.process.as_ref());
         let newest = newest.map_or(furthest, |process| &launches[&launch_of(process)]);
         let (last, ends) =
             [(newest, newest.ends(|span| span.file as u64)), (furthest, furthest.ends(Span::end))]

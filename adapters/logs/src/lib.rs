@@ -37,7 +37,7 @@ mod spool;
 mod timeline;
 
 pub use feedline_core::audit::{Finding, Kind, Verdict};
-pub use feedline_core::log::{Header, SourceInfo};
+pub use feedline_core::log::{Header, PhaseInfo, Pieces, SourceInfo};
 pub use feedline_core::{Error, Result, SampleId};
 pub use loaders::{LoggedLoader, Modality};
 pub use log::Log;

@@ -1,6 +1,6 @@
 use feedline_core::Result;
 use feedline_core::audit::{Audit, Census, Delivery, Verdict};
-use feedline_core::log::{Key, Keys};
+use feedline_core::log::{Key, Keys, Pieces};
 
 use crate::loaders::LoggedLoader;
 use crate::pieces::FirstPieces;
@@ -71,8 +71,8 @@ impl Log {
     /// Visits the batches that the model trained on. Returns the number of batches left out.
     fn deliveries(&self, mut visit: impl FnMut(Delivery<'_>)) -> Result<u64> {
         let facts = &self.timeline.facts;
-        let run = facts.run.as_ref().filter(|run| run.has_pieces());
-        let mut pieces = run.map(|run| FirstPieces::new(run.process().batch, facts.partial));
+        let run = facts.run.as_ref().filter(|run| run.has_pieces() != Pieces::Whole);
+        let mut pieces = run.map(|run| FirstPieces::new(run, facts.partial));
         self.timeline.replay(&self.spool, View::Trained, |rank, batch| {
             let batch = match &mut pieces {
                 Some(pieces) => pieces.keep(batch),

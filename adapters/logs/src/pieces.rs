@@ -7,6 +7,7 @@
 
 use std::mem;
 
+use feedline_core::log::{Header, Pieces};
 use hashbrown::{HashMap, HashSet};
 
 use crate::spool::Record;
@@ -20,12 +21,10 @@ struct EpochBlock {
 }
 
 /// Takes the later pieces of documents out of batches, which must come in order of step.
-#[derive(Default)]
-pub(crate) struct FirstPieces {
-    /// The rows of the global batch.
-    rows: u64,
-    /// Whether some rows are absent from the logs, so that a step without a piece proves nothing.
-    is_partial: bool,
+pub(crate) struct FirstPieces<'a> {
+    run: &'a Header,
+    /// Whether a step without a piece proves nothing: pieces are scattered, or logs are absent.
+    has_gaps: bool,
     /// By key and block number. Lanes drift apart, so any number of epochs may be in flight.
     blocks: HashMap<(u32, u32), EpochBlock>,
     step: u64,
@@ -38,9 +37,19 @@ pub(crate) struct FirstPieces {
     epochs: Vec<u32>,
 }
 
-impl FirstPieces {
-    pub(crate) fn new(rows: u64, is_partial: bool) -> Self {
-        Self { rows, is_partial, ..Self::default() }
+impl<'a> FirstPieces<'a> {
+    pub(crate) fn new(run: &'a Header, is_partial: bool) -> Self {
+        Self {
+            run,
+            has_gaps: is_partial || run.has_pieces() == Pieces::Scattered,
+            blocks: HashMap::new(),
+            step: 0,
+            this_step: HashSet::new(),
+            previous_step: HashSet::new(),
+            whole_rows: 0,
+            keys: Vec::new(),
+            epochs: Vec::new(),
+        }
     }
 
     /// The first pieces in `batch`, and the repeats.
@@ -71,11 +80,11 @@ impl FirstPieces {
         if !self.this_step.insert((key, epoch)) {
             self.whole_rows += 1;
             // The step's other pieces need at least one row.
-            return self.whole_rows >= self.rows;
+            return self.whole_rows >= self.run.batch_at(self.step);
         }
         let is_first = block.started & bit == 0;
         block.started |= bit;
-        if !is_first && !self.is_partial && !self.previous_step.contains(&(key, epoch)) {
+        if !is_first && !self.has_gaps && !self.previous_step.contains(&(key, epoch)) {
             block.finished |= bit;
         }
         is_first

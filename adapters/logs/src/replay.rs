@@ -89,7 +89,7 @@ fn keep_each_row_once(spans: &[Span], due: &mut [(usize, bool)]) {
     for (place, kept) in due.iter_mut() {
         let own = spans[*place].process.as_ref().map_or(&[][..], |process| &process.rows);
         let rows = || own.iter().filter(|rows| !rows.is_empty());
-        *kept = rows().all(|rows| {
+        *kept &= rows().all(|rows| {
             taken.range(..rows.end).next_back().is_none_or(|(_, &end)| end <= rows.start)
         });
         taken.extend(rows().filter(|_| *kept).map(|rows| (rows.start, rows.end)));

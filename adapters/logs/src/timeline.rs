@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use feedline_core::audit::Facts;
 use feedline_core::log::Process;
 
+use crate::launch::in_common_batch;
 use crate::loaders::{LoggedLoader, Modality};
 use crate::scan::{Owner, Scanned, Segment};
 use crate::spool::Chunk;
@@ -23,6 +24,8 @@ pub(crate) struct Span {
     pub(crate) start: u64,
     /// From this step of the run on, it was redone by a later span.
     pub(crate) redone_from: u64,
+    /// In a feedline log, its run's number in the file, and its process.
+    pub(crate) run: Option<usize>,
     pub(crate) process: Option<Process>,
     /// If several feedline processes logged one row of a step, the highest precedence counts.
     pub(crate) precedence: usize,
@@ -86,11 +89,7 @@ impl Timeline {
         }
         match owner {
             Owner::Feedline(run) => {
-                // A job that began before documents were split has both kinds of log.
-                let pieces = loader.files.iter().any(|&(file, owner)| {
-                    matches!(owner, Owner::Feedline(run) if files[file].runs[run].has_pieces())
-                });
-                timeline.facts.run = Some(files[first_file].runs[run].clone().pieces(pieces));
+                timeline.follow_newest_plan(files, &files[first_file].runs[run]);
                 timeline.weigh_launches();
                 return timeline;
             }
@@ -135,6 +134,7 @@ impl Timeline {
         let mut epoch = 0;
         for (place, stream) in streams.iter().enumerate() {
             let epochs_before = epoch;
+            let run = if let Owner::Feedline(run) = stream.owner { Some(run) } else { None };
             for (within, segment) in stream.segments.iter().enumerate() {
                 epoch = segment.epoch + if segment.epoch_is_logged { 0 } else { epochs_before };
                 self.spans.push(Span {
@@ -144,10 +144,8 @@ impl Timeline {
                     drawn_at: segment.first,
                     start: segment.first.max(segment.made_before),
                     redone_from: u64::MAX,
-                    process: match stream.owner {
-                        Owner::Feedline(run) => Some(files[stream.file].runs[run].process()),
-                        _ => None,
-                    },
+                    run,
+                    process: run.map(|run| in_common_batch(files[stream.file].runs[run].process())),
                     precedence: 0,
                     file: stream.file,
                     epoch,

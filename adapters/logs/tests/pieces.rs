@@ -1,9 +1,9 @@
 //! The audit of packed runs that split their documents, with the rows of the real packer.
 
-use feedline_core::lane::{Lane, Mix, Packer, Supply};
-use feedline_core::{Fingerprint, SampleRng};
+use feedline_core::lane::{Lane, Packer, Rules, Supply};
+use feedline_core::{Fingerprint, Layout, SampleRng, Timeline};
 use feedline_logs::{
-    Format, Header, Kind, Reader, Recorder, Result, SampleId, SourceInfo, Verdict,
+    Format, Header, Kind, Pieces, Reader, Recorder, Result, SampleId, SourceInfo, Verdict,
 };
 
 const TOKENS: usize = 32;
@@ -33,6 +33,10 @@ impl Supply for Documents {
         Ok(Some((SampleId { source: 0, epoch, index }, length as usize)))
     }
 
+    fn source(&self, _document: &Self::Document) -> usize {
+        0
+    }
+
     fn length(&self, document: &Self::Document, _key: usize) -> usize {
         document.1
     }
@@ -59,7 +63,10 @@ impl Run {
         for number in 0..lanes {
             let first_epoch = 1000 * (lanes - 1 - number) as u64;
             let mut supply = Documents { count: documents, max_length, first_epoch };
-            let mut lane = Lane::new(0, Mix::new(&[1.0]).unwrap(), Packer::new(&[TOKENS]).ok());
+            let rules =
+                Rules::builder(Timeline::new(Layout::new(1).unwrap()), 1).weights(0, &[1.0]);
+            let rules = rules.packer(Packer::new(&[TOKENS]).unwrap(), [0]).build().unwrap();
+            let mut lane = Lane::new(0, rules);
             for step in &mut steps {
                 for _ in 0..BATCH / lanes {
                     let mut row = Vec::new();
@@ -83,7 +90,8 @@ impl Run {
                 }
                 let recorder = recorder.get_or_insert_with(|| {
                     let header = Header::new(BATCH as u64).rank(rank as u32, ranks as u32);
-                    let header = header.first_step(step as u64).shuffle("full").pieces(true);
+                    let header =
+                        header.first_step(step as u64).shuffle("full").pieces(Pieces::Consecutive);
                     let header = header.source(SourceInfo::new("", self.documents));
                     Recorder::create(&dir, &header, Format::Native).unwrap()
                 });

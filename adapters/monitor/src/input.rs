@@ -22,10 +22,17 @@ impl Input for Probe {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| available_parallelism().map_or(usize::MAX, usize::from));
         let stats = self.stats();
-        let usage = Usage::over(stats.elapsed())
+        let mut usage = Usage::over(stats.elapsed())
             .waited(stats.waited())
             .threads(stats.threads())
             .one_reader(stats.one_reader());
+        if let Some(padding) = stats.padding() {
+            let all: u64 = stats.tokens().map(|(_, tokens)| tokens).sum();
+            usage = usage.metric("padding", padding).metric("tokens", all as f64);
+        }
+        for (name, tokens) in stats.tokens().filter_map(|(name, tokens)| Some((name?, tokens))) {
+            usage = usage.metric(format!("tokens/{name}"), tokens as f64);
+        }
         stats
             .stages()
             .iter()

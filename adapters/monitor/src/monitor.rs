@@ -102,13 +102,14 @@ impl Monitor {
             self.progress.add_section(&name, spent);
         }
         let mut text = self.progress.describe(report);
-        let mut metrics = report.metrics().to_vec();
+        let mut metrics: Vec<(&str, f64)> = report.metrics().to_vec();
         if let Some((input, earlier)) = &mut self.input {
             let usage = input.usage();
             let diagnosis = usage.since(earlier).diagnose();
             *earlier = usage;
             text += &format!("; {diagnosis}");
             metrics.push(("data_wait", diagnosis.waited()));
+            metrics.extend(earlier.metrics());
         }
         self.writers.write(report.step, Record::Progress { text: &text, metrics: &metrics })
     }

@@ -193,7 +193,7 @@ impl Config {
             let shards = self.options.registry.shards(source)?.on_progress(&*self.options.progress);
             if keep_indexes { shards.keep_indexes() } else { shards }.index()
         };
-        self.spec.sources.iter().filter(|source| source.weight > 0.0).map(index).collect()
+        self.spec.sources.iter().filter(|source| self.spec.uses(source)).map(index).collect()
     }
 }
 

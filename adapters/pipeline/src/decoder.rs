@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result, SampleRng};
 use feedline_formats::{Columns, FileSet, Sample};
-use feedline_loader::{Arrays, Example, PackLong, Pipeline, Rows, Value};
+use feedline_loader::{Arrays, Example, PackLong, PackMode, Pipeline, Rows, Value};
 use feedline_ops::{Pp, decode};
 
 use crate::record::Record;
@@ -27,9 +27,9 @@ fn stands_for(name: &str, field: &str) -> bool {
 
 /// The only fields to decode, in lower case, if the spec names them.
 fn named_fields(spec: &Spec, source: &SourceSpec, has_pp: bool) -> Option<Vec<String>> {
-    match spec.pack.is_empty() || has_pp || source.chunk.is_some() {
+    match spec.packed().is_empty() || has_pp || source.chunk.is_some() {
         true => source.fields.as_ref().map(lowercase),
-        false => Some(lowercase(spec.pack.keys())),
+        false => Some(lowercase(spec.packed().keys())),
     }
 }
 
@@ -96,10 +96,10 @@ impl Decoder {
         pp: Option<&Arc<Pp>>,
         options: Wishes,
     ) -> Self {
-        let packs = !spec.pack.is_empty();
+        let packs = !spec.packed().is_empty();
         let is_packed = packs && pp.is_none() && source.chunk.is_none();
         // Rows of tokens are always made, so that a run with no output does what training would.
-        let has_chunks = spec.sources.iter().any(|it| it.chunk.is_some() && it.weight > 0.0);
+        let has_chunks = spec.sources.iter().any(|it| it.chunk.is_some() && spec.uses(it));
         let keeps_fields = options.decode || packs || has_chunks;
         Self {
             files: Arc::clone(files),
@@ -111,7 +111,10 @@ impl Decoder {
             skips_errors: spec.skip_errors,
             // Only with truncation does an evaluation have one document in a row.
             checksums: match packs {
-                true => options.checksums && spec.pack_long == Some(PackLong::Truncate),
+                true => {
+                    let truncates = spec.pack_long == Some(PackLong::Truncate);
+                    options.checksums && truncates && spec.pack_mode != Some(PackMode::Concat)
+                }
                 false => options.checksums || !keeps_fields,
             },
         }

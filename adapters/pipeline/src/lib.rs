@@ -31,6 +31,7 @@
 //! | --- | --- |
 //! | Read shards, click logs, or data of your own | [`WebDataset`], [`criteo`], [`Source`], [`Stream`] |
 //! | Filter, map, mix and pack | [`Pipeline`], [`decode`], [`Mix`], [`Packing`] |
+//! | Change the batch or the weights at some step | [`Phase`] |
 //! | Set up, end and resume a run | [`Batches`], [`Loader`], [`Checkpoints`], [`Stop`], [`Evaluation`] |
 //! | Open data by its path, a pipeline file or a value | [`Config`], [`Spec`] |
 //! | Look at data before a run | [`Config::inspect`] |
@@ -54,16 +55,17 @@ mod spec;
 pub use config::Config;
 pub use feedline_core::{
     Error, Fingerprint, Layout, Order, Place, Remainder, Result, SampleId, SampleRng, Shuffle,
-    State, nemo,
+    State, Timeline, nemo,
 };
 pub use feedline_criteo as criteo;
 pub use feedline_formats as formats;
 pub use feedline_formats::{Chunks, FileSet, IndexReport, Sample, Shards, WebDataset};
 pub use feedline_loader::{
     Array, Arrays, Batch, Batches, Cached, Checkpoints, Collate, Column, DType, Description,
-    Element, Evaluation, Example, Footprint, Info, Loader, Memory, Mix, PackLong, Packable,
-    Packing, Pipeline, Probe, Ragged, Request, Rows, Sighting, Source, SourceDescription, Stats,
-    Stop, Stream, Value, World, set_warning_handler, warn,
+    Element, Evaluation, Example, Footprint, Forecast, Info, Loader, Memory, Mix, PackLong,
+    PackMode, Packable, Packing, Phase, PhaseDescription, Pipeline, Probe, Ragged, Request, Rows,
+    Sighting, Source, SourceDescription, Stats, Stop, Stream, Value, Weigh, World,
+    set_warning_handler, warn,
 };
 pub use feedline_logs as logs;
 pub use feedline_monitor as monitor;
@@ -77,6 +79,7 @@ pub use inspect::Inspection;
 pub use log::recorder;
 pub use registry::Registry;
 pub use run::{Run, Summary};
+pub use spec::phase::PhaseSpec;
 pub use spec::value::{SourceSpec, Spec};
 
 /// The examples in the README and the manual are compiled and run as tests.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use feedline_formats::FileSet;
-use feedline_loader::{Arrays, Batches, Mix, Packing, Pipeline, parallel_map};
+use feedline_loader::{Arrays, Batches, Mix, PackMode, Packing, Pipeline, parallel_map};
 use feedline_ops::Pp;
 
 use crate::decoder::{Decoder, Wishes, columns, has_all, lowercase};
 use crate::record::{Record, Records};
 use crate::registry::Registry;
+use crate::spec::phase::PhaseSpec;
 use crate::spec::value::{SourceSpec, Spec};
 
 /// Opening is mostly waiting, so more sources open at once than there are cores.
@@ -40,7 +41,7 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
         Error::new("no batch size is given").cure("set batch in the pipeline file, or as a flag")
     })?;
     let opened = parallel_map(&spec.sources, OPENING_THREADS, |source| {
-        let opened = (source.weight > 0.0).then(|| open_source(spec, source, options)).transpose();
+        let opened = spec.uses(source).then(|| open_source(spec, source, options)).transpose();
         opened.map_err(|error| match &source.name {
             Some(name) => error.context(format!("source {name}")),
             None => error,
@@ -57,7 +58,7 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
                 && source.fields.is_none()
                 && !(options.checksums && source.chunk.is_some())
         };
-        spec.pack.is_empty() && active().all(is_plain)
+        spec.packed().is_empty() && active().all(is_plain)
     });
     let decoder = |source: &SourceSpec, open: &Opened| {
         let wishes = Wishes { decode: options.decode, checksums: options.checksums };
@@ -81,7 +82,11 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
             let mut mix = Mix::new();
             for (number, source) in sources.iter().enumerate() {
                 let name = source.name.clone().unwrap_or_default();
-                mix = mix.source(name, source.weight, move || Ok(staged(number)));
+                let open = move || Ok(staged(number));
+                mix = match source.weight == 0.0 && spec.uses(source) {
+                    true => mix.later_source(name, open),
+                    false => mix.source(name, source.weight, open),
+                };
             }
             mix.open()?
         }
@@ -99,10 +104,11 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
         (_, Some(decoder)) => {
             pipeline.batch_arrays_with(batch, move |rows, out| decoder.collate(rows, out)).keys()
         }
-        _ if spec.pack.is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
-        _ if spec.pack.is_empty() => pipeline.batch_arrays(batch),
+        _ if spec.packed().is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
+        _ if spec.packed().is_empty() => pipeline.batch_arrays(batch),
         _ => pipeline.batch_packed(batch, packing(spec)),
     };
+    let batches = spec.phases.iter().map(PhaseSpec::to_phase).fold(batches, Batches::phase);
     Ok(match spec.lanes {
         Some(lanes) => batches.lanes(lanes),
         None => batches,
@@ -111,7 +117,9 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
 
 fn packing(spec: &Spec) -> Packing {
     let mut packing = Packing::new().long(spec.pack_long.unwrap_or_default());
-    for (name, &length) in &spec.pack {
+    packing =
+        packing.mode(spec.pack_mode.unwrap_or_default()).weigh(spec.weigh.unwrap_or_default());
+    for (name, &length) in spec.packed() {
         packing = packing.key(name.to_lowercase(), length);
     }
     match spec.pack_pool {
@@ -135,6 +143,12 @@ fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Op
     }
     if let Some(samples) = source.block {
         pipeline = pipeline.block(samples);
+    }
+    if source.pack.is_some() {
+        pipeline = pipeline.pack_alone(spec.pack_mode.unwrap_or_default());
+    } else if spec.pack.is_empty() && !spec.packed().is_empty() && source.chunk.is_none() {
+        // Only other sources are packed.
+        pipeline = pipeline.pack_alone(PackMode::Single);
     }
     if !source.require.is_empty() {
         let (mut required, files) = (lowercase(&source.require), Arc::clone(&files));

@@ -214,7 +214,7 @@ impl fmt::Debug for Run<'_> {
     }
 }
 
-/// How a [`Run`] went. It displays as the throughput, what was dropped, and what the loop waited for.
+/// How a [`Run`] went. It displays as the throughput, what was dropped, the tokens, and what the loop waited for.
 #[derive(Clone, Debug)]
 pub struct Summary {
     stats: Stats,
@@ -258,6 +258,16 @@ impl fmt::Display for Summary {
         ];
         for (count, what) in counts.into_iter().filter(|&(count, _)| count > 0) {
             write!(f, "; {count} {what}")?;
+        }
+        if let Some(padding) = stats.padding() {
+            let all: u64 = stats.tokens().map(|(_, tokens)| tokens).sum();
+            write!(f, "\n{all} tokens, {:.2}% padding", 100.0 * padding)?;
+            for (at, (name, tokens)) in stats.tokens().enumerate() {
+                let (lead, share) =
+                    (if at == 0 { ":" } else { "," }, 100.0 * tokens as f64 / all.max(1) as f64);
+                name.iter()
+                    .try_for_each(|name| write!(f, "{lead} {tokens} from {name} ({share:.1}%)"))?;
+            }
         }
         if steps > 0 { write!(f, "\n{}", self.diagnosis) } else { Ok(()) }
     }

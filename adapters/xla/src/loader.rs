@@ -93,7 +93,8 @@ impl<R: Runtime> Iterator for GlobalLoader<R> {
         }
         let ended = self.end();
         // With no error, only a `Stop` ends a loader before its last step.
-        let early = self.description.end.is_none_or(|end| self.step() < end);
+        let early = self.description.end.is_none_or(|end| self.step() < end)
+            && !self.probe.stats().finished();
         if early && placed.is_none() && ended.is_ok() {
             self.state = self.state.clone().stopped();
         }

@@ -53,6 +53,9 @@ pub(super) fn judge(case: &mut Case<'_>) {
                 "The pipeline leaves samples out on purpose, so none counts as missing.".into(),
             );
         }
+        (None, Some(run)) if run.details.phases.iter().any(|phase| phase.skip > 0) => {
+            return case.notes.push("A phase skips data, so no sample counts as missing.".into());
+        }
         (None, Some(run)) => {
             run.sources.iter().map(|s| if s.weight > 0.0 { s.samples } else { 0 }).collect()
         }

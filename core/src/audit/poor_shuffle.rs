@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use super::Kind;
 use super::verdict::{Advice, Case, EXAMPLES};
+use crate::log::{Header, Key};
 use crate::{Fingerprint, SampleRng};
 
 /// A score below this is a finding.
@@ -41,9 +42,10 @@ impl Score {
         // A sampler pads its last batch with the first samples, in their order.
         let second_pass =
             again.len() >= arrivals.len() / 5 && again.len() as f64 > case.census.batch();
+        let score = |keys: &[u32], sight| separation_in_run(case, keys, |key| time(key, sight));
         Self {
-            from_storage: separation(case.stored, |key| time(key, 0)),
-            from_first_pass: if second_pass { separation(&again, |key| time(key, 1)) } else { 1.0 },
+            from_storage: score(case.stored, 0),
+            from_first_pass: if second_pass { score(&again, 1) } else { 1.0 },
         }
     }
 
@@ -92,6 +94,24 @@ impl Score {
         let evidence = case.everywhere(case.census.deliveries(), keys);
         case.report(Kind::PoorShuffle, seen, advice, evidence);
     }
+}
+
+/// Phases put sources apart in time, which says nothing of a shuffle. So each is then taken alone.
+fn separation_in_run(case: &Case<'_>, keys: &[u32], time: impl Fn(u32) -> f64) -> f64 {
+    let has_phases = |run: &&Header| run.sources.len() > 1 && run.details.phases.len() > 1;
+    let Some(run) = case.facts.run.as_ref().filter(has_phases) else {
+        return separation(keys, time);
+    };
+    let mut by_source = alloc::vec![Vec::new(); run.sources.len()];
+    for &key in keys {
+        if let Key::Stored { source, .. } = case.keys.get(key)
+            && let Some(own) = by_source.get_mut(source as usize)
+        {
+            own.push(key);
+        }
+    }
+    let judged = by_source.iter().filter(|keys| keys.len() >= MIN_SAMPLES);
+    judged.map(|keys| separation(keys, &time)).fold(1.0, f64::min)
 }
 
 /// The mean time between neighbours in `keys` over that between any two, at most 1. It is raised

@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Fingerprint, Result};
 
 /// The largest weight becomes the least integer that makes all of them whole, so that the schedule
@@ -14,6 +16,18 @@ const TURN: u64 = 1 << 16;
 /// The turns that a lane looks ahead to prove a choice safe.
 const LOOKAHEAD: u64 = 16;
 
+/// What the weights of a mix count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Weigh {
+    /// The samples that are kept; for a source that makes rows of its own, its rows.
+    #[default]
+    Samples,
+    /// The tokens in the rows, whatever the documents' lengths.
+    Tokens,
+}
+
 /// The sources' weights. After any number of samples, each source of a lane is less than one
 /// sample from its share.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,18 +37,24 @@ pub struct Mix {
 }
 
 impl Mix {
-    /// Up to 1,024 relative weights. A source of weight 0 is never drawn.
-    pub fn new(weights: &[f64]) -> Result<Self> {
+    /// Refuses what [`Mix::new`] would.
+    pub fn check(weights: &[f64]) -> Result<()> {
         if let Some(bad) = weights.iter().find(|weight| !(weight.is_finite() && **weight >= 0.0)) {
             return Err(Error::new(format_args!("a weight must be 0 or more, not {bad}")));
         }
         if weights.len() > MAX_SOURCES {
             return Err(Error::new(format_args!("a mix has at most {MAX_SOURCES} sources")));
         }
-        let largest = weights.iter().copied().fold(0.0, f64::max);
-        if largest == 0.0 {
+        if weights.iter().all(|&weight| weight == 0.0) {
             return Err(Error::new("no source has a weight above 0"));
         }
+        Ok(())
+    }
+
+    /// Up to 1,024 relative weights. A source of weight 0 is never drawn.
+    pub fn new(weights: &[f64]) -> Result<Self> {
+        Self::check(weights)?;
+        let largest = weights.iter().copied().fold(0.0, f64::max);
         let scaled = |scale: u64| weights.iter().map(move |weight| weight / largest * scale as f64);
         let round = |weight: f64| ((weight + 0.5) as u64).max((weight > 0.0).into());
         let exact =
@@ -93,6 +113,18 @@ impl Mix {
         };
         let preferred = soonest(&|source| phase(lane, source));
         if self.is_safe(preferred, turn, kept) { preferred } else { soonest(&|_| TURN) }
+    }
+
+    /// The source that is due first, when each has given `tokens[source]` so far. A lane's phase
+    /// puts off each source by a part of a row of `cells`, so that lanes do not move in step.
+    pub(super) fn next_by_tokens(&self, lane: usize, tokens: &[u64], cells: u64) -> usize {
+        let due = |source: usize| {
+            let delay = u128::from(phase(lane, source)) * u128::from(cells);
+            (source, u128::from(tokens[source]) * u128::from(TURN) + delay, self.weights[source])
+        };
+        let sources = (0..tokens.len()).map(due);
+        let first = sources.min_by(|a, b| (a.1 * u128::from(b.2)).cmp(&(b.1 * u128::from(a.2))));
+        first.map_or(0, |first| first.0)
     }
 
     /// Moves `kept` on by `turns`. Whole periods of the schedule take no time.

@@ -51,6 +51,30 @@ impl FromStr for PackLong {
     }
 }
 
+/// How a packer fills its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum PackMode {
+    /// With whole documents, chosen from a pool so that little padding is left.
+    #[default]
+    BestFit,
+    /// With documents end to end, cut wherever a row ends. There is no padding.
+    Concat,
+    /// With one document each.
+    Single,
+}
+
+impl fmt::Display for PackMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BestFit => "best-fit",
+            Self::Concat => "concat",
+            Self::Single => "single",
+        })
+    }
+}
+
 /// How documents are packed into rows: each key's row length, and how many documents may wait.
 ///
 /// A row opens with the oldest waiting document and is filled by best fit, so no document waits for
@@ -60,6 +84,7 @@ pub struct Packer {
     lengths: Vec<usize>,
     pool: usize,
     long: PackLong,
+    mode: PackMode,
 }
 
 impl Packer {
@@ -73,7 +98,8 @@ impl Packer {
                 "a packed row must have a length from 1 to {MAX_LENGTH}, not {bad}"
             )));
         }
-        Ok(Self { lengths: lengths.to_vec(), pool: DEFAULT_POOL, long: PackLong::default() })
+        let (long, mode) = (PackLong::default(), PackMode::default());
+        Ok(Self { lengths: lengths.to_vec(), pool: DEFAULT_POOL, long, mode })
     }
 
     /// Lets this many documents wait in each lane. A pool of 1 is next fit.
@@ -93,6 +119,30 @@ impl Packer {
         Self { long, ..self }
     }
 
+    /// Says how rows are filled. To be concatenated, a document must have the same length in every
+    /// key, as must the rows.
+    pub fn with_mode(self, mode: PackMode) -> Result<Self> {
+        if mode == PackMode::Concat && self.lengths.iter().any(|&it| it != self.lengths[0]) {
+            return Err(Error::new("concat cuts all keys at once, so their rows need one length"));
+        }
+        Ok(Self { mode, ..self })
+    }
+
+    /// How rows are filled.
+    pub fn mode(&self) -> PackMode {
+        self.mode
+    }
+
+    /// Whether a document may come in several pieces.
+    pub fn splits(&self) -> bool {
+        self.long == PackLong::Split || self.mode == PackMode::Concat
+    }
+
+    /// The tokens that a row has room for, over all keys.
+    pub fn cells(&self) -> u64 {
+        self.lengths.iter().map(|&length| length as u64).sum()
+    }
+
     /// What becomes of a document that is longer than a row.
     pub fn long(&self) -> PackLong {
         self.long
@@ -105,12 +155,12 @@ impl Packer {
 
     /// How many documents may wait in a lane.
     pub fn pool(&self) -> usize {
-        self.pool
+        if self.mode == PackMode::BestFit { self.pool } else { 1 }
     }
 
     /// Adds the pool's size and the rows' lengths to `hash`.
     pub fn fingerprint(&self, hash: Fingerprint) -> Fingerprint {
-        let hash = hash.word(self.pool as u64);
+        let hash = hash.word(self.pool() as u64);
         self.lengths.iter().fold(hash, |hash, &length| hash.word(length as u64))
     }
 }

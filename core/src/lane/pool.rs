@@ -49,6 +49,16 @@ impl<D> Pool<D> {
         self.waiting.len() < packer.pool() && self.long == 0
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Takes out all the documents, oldest first.
+    pub(super) fn drain(&mut self) -> Vec<D> {
+        let Self { mut slots, waiting, .. } = core::mem::replace(self, Self::new());
+        waiting.iter().map(|&slot| slots[slot as usize].take().expect(FILLED)).collect()
+    }
+
     pub(super) fn documents(&self) -> impl ExactSizeIterator<Item = &D> {
         self.waiting.iter().map(|&slot| self.slots[slot as usize].as_ref().expect(FILLED))
     }
@@ -100,12 +110,12 @@ impl<D> Pool<D> {
         self.sizes[at] = size;
     }
 
-    /// Cuts a whole row off the oldest long document, if there is one.
+    /// Cuts a whole row off the oldest long document, if there is one, and says where the rest is.
     pub(super) fn cut_row(
         &mut self,
         packer: &Packer,
         supply: &mut impl Supply<Document = D>,
-    ) -> Option<D> {
+    ) -> Option<(usize, D)> {
         if self.long == 0 {
             return None;
         }
@@ -117,7 +127,7 @@ impl<D> Pool<D> {
         self.long -= 1;
         self.measure(packer, at, &document, supply);
         self.slots[slot] = Some(document);
-        Some(piece)
+        Some((at, piece))
     }
 
     /// Starts a row with the oldest document, unless the pool is empty.
@@ -151,11 +161,17 @@ impl<D> Pool<D> {
 
     fn take(&mut self, at: usize) -> D {
         let keys = self.room.len();
-        for (room, length) in
-            self.room.iter_mut().zip(self.lengths.drain(at * keys..(at + 1) * keys))
-        {
+        for (room, length) in self.room.iter_mut().zip(&self.lengths[at * keys..]) {
             *room -= length;
         }
+        self.remove(at)
+    }
+
+    /// Takes out waiting document number `at`.
+    pub(super) fn remove(&mut self, at: usize) -> D {
+        let keys = self.lengths.len() / self.waiting.len();
+        self.long -= usize::from(self.lengths[at * keys] & LONG != 0);
+        self.lengths.drain(at * keys..(at + 1) * keys);
         self.sizes.remove(at);
         let slot = self.waiting.remove(at);
         self.free.push(slot);

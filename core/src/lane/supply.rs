@@ -12,6 +12,9 @@ pub trait Supply {
     /// keeps nothing must fail in the end.
     fn draw(&mut self, source: usize, cursor: u64) -> Result<Option<Self::Document>>;
 
+    /// The `source` from which a document was drawn.
+    fn source(&self, document: &Self::Document) -> usize;
+
     /// A document's length in the packer's key number `key`. One that is empty in every key only
     /// ever opens a row, so it is better skipped.
     fn length(&self, _document: &Self::Document, _key: usize) -> usize {
@@ -25,11 +28,5 @@ pub trait Supply {
     /// drawn from earlier epochs of that source.
     fn epoch(&self, _document: &Self::Document) -> Option<(u32, u64)> {
         None
-    }
-
-    /// Whether the lane's samples end before position `cursor`. It then packs what is left, and
-    /// its later rows are empty.
-    fn ends_before(&self, _cursor: u64) -> bool {
-        false
     }
 }

@@ -5,8 +5,8 @@ use core::mem;
 
 use super::json::is_cut_short;
 use super::line::Line;
-use super::native::{Frame, MAGIC, from_words, has_pieces, read_frame};
-use super::{Batch, Event, KeyList, MAX_RECORD_BYTES, Origin};
+use super::native::{Frame, MAGIC, check_version, from_words, read_frame};
+use super::{Batch, Event, Header, KeyList, MAX_RECORD_BYTES, Origin};
 use crate::{Error, Result};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -18,9 +18,7 @@ const EXAMPLE: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Unknown,
-    Native {
-        pieces: bool,
-    },
+    Native,
     /// Lines, none of which has been understood yet.
     Text,
     Plain,
@@ -58,7 +56,7 @@ impl Decoder {
     ) -> Result<()> {
         match self.kind {
             Kind::Unknown => self.sniff(bytes, visit),
-            Kind::Native { .. } => self.frames(bytes, visit),
+            Kind::Native => self.frames(bytes, visit),
             _ => self.lines(bytes, visit),
         }
     }
@@ -68,7 +66,7 @@ impl Decoder {
         let rest = mem::take(&mut self.waiting);
         match self.kind {
             _ if rest.is_empty() => Ok(()),
-            Kind::Native { .. } | Kind::Unknown => {
+            Kind::Native | Kind::Unknown => {
                 let place = self.frame_place();
                 visit(Event::Warning(format!("{place}: the last frame is torn, and is dropped")))
             }
@@ -85,9 +83,8 @@ impl Decoder {
         start.extend_from_slice(bytes);
         match start.strip_prefix(MAGIC) {
             Some([version, frames @ ..]) => {
-                let pieces =
-                    has_pieces((*version).into()).map_err(|error| error.context(&self.name))?;
-                (self.kind, self.done) = (Kind::Native { pieces }, MAGIC.len() as u64 + 1);
+                check_version((*version).into()).map_err(|error| error.context(&self.name))?;
+                (self.kind, self.done) = (Kind::Native, MAGIC.len() as u64 + 1);
                 self.frames(frames, visit)
             }
             _ if MAGIC.starts_with(&start) => {
@@ -118,7 +115,11 @@ impl Decoder {
             match frame {
                 Frame::Header(run) => {
                     self.writer = Some(run.rank);
-                    visit(Event::Header(run.pieces(self.kind == Kind::Native { pieces: true })))?;
+                    visit(Event::Header(run))?;
+                }
+                Frame::DetailedHeader(run, details) => {
+                    self.writer = Some(run.rank);
+                    visit(Event::Header(Header { details, ..run }))?;
                 }
                 Frame::Step { step, words } => {
                     let rank = from_words(&words, &mut self.keys)

@@ -22,10 +22,13 @@ impl EnergonEncoder {
         let config =
             format!(r#"{{"map_fn_config":{{"_path":"feedline","training":{}}}}}"#, run.training);
         let version = version_of(run);
+        let details = serde_json::to_string(&run.details).map_err(Error::new)?;
+        let details =
+            if version > 1 { format!(", \"feedline_details\": {details}") } else { "".into() };
         let (rank, run) = (run.rank, serde_json::to_string(run).map_err(Error::new)?);
         let line = format!(
             "{{\"t\": \"SavableLoader.__init__\", \"r\": {rank}, \"w\": null, \"id\": 0, \
-             \"config\": {config}, \"feedline_version\": {version}, \"feedline\": {run}}}\n"
+             \"config\": {config}, \"feedline_version\": {version}, \"feedline\": {run}{details}}}\n"
         );
         push_line(&line, out).map(|()| Self { rank })
     }

@@ -5,6 +5,8 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::details::{Details, PhaseInfo, Pieces};
+
 /// The most bytes that a source spends on its parts. Every rank writes them, on every restart.
 const MAX_PARTS_BYTES: usize = 256 << 10;
 
@@ -31,13 +33,13 @@ pub struct Header {
     pub(crate) training: bool,
     pub(crate) filtered: bool,
     pub(crate) sources: Vec<SourceInfo>,
-    /// Stored as the log's version.
+    /// Stored apart, since version 1 lacks them.
     #[serde(skip)]
-    pub(crate) pieces: bool,
+    pub(crate) details: Details,
 }
 
 impl Header {
-    /// Rank 0 of 1 of a training run from step 0, whose global batch has `batch` rows.
+    /// Rank 0 of 1 of a training run from step 0, whose global batch has `batch` rows at its first step.
     pub fn new(batch: u64) -> Self {
         Self {
             rank: 0,
@@ -51,7 +53,7 @@ impl Header {
             training: true,
             filtered: false,
             sources: Vec::new(),
-            pieces: false,
+            details: Details::default(),
         }
     }
 
@@ -107,13 +109,39 @@ impl Header {
 
     /// Whether documents may be split, so that a sample's id comes once for each of its pieces.
     #[must_use]
-    pub fn pieces(self, pieces: bool) -> Self {
-        Self { pieces, ..self }
+    pub fn pieces(mut self, pieces: Pieces) -> Self {
+        self.details.pieces = pieces;
+        self
     }
 
-    /// Whether a sample's id comes once for each of its pieces.
-    pub fn has_pieces(&self) -> bool {
-        self.pieces
+    /// What [`Header::pieces`] was given.
+    pub fn has_pieces(&self) -> Pieces {
+        self.details.pieces
+    }
+
+    /// All the phases of a run whose plan changes, in order from step 0.
+    #[must_use]
+    pub fn phases(mut self, phases: impl IntoIterator<Item = PhaseInfo>) -> Self {
+        self.details.phases = phases.into_iter().collect();
+        self
+    }
+
+    /// The rows of the global batch at `step`.
+    pub fn batch_at(&self, step: u64) -> u64 {
+        let phases = &self.details.phases;
+        let begun = phases.partition_point(|phase| phase.from_step <= step);
+        phases[..begun].last().map_or(self.batch, |phase| phase.batch)
+    }
+
+    /// The first step at which this run and `other` have different phases, if there is one.
+    pub fn diverges_from(&self, other: &Self) -> Option<u64> {
+        let changes = |run: &'_ Self| -> Vec<PhaseInfo> {
+            let phases = run.details.phases.iter();
+            phases.filter(|phase| phase.from_step > 0 || phase.skip > 0).cloned().collect()
+        };
+        let (own, others) = (changes(self), changes(other));
+        let same = own.iter().zip(&others).take_while(|(own, other)| own == other).count();
+        [own.get(same), others.get(same)].into_iter().flatten().map(|it| it.from_step).min()
     }
 
     /// Adds the next source. [`SampleId::source`](crate::SampleId::source) counts these calls.
@@ -142,7 +170,7 @@ impl Header {
 
     /// A line that is the same for all the logs of one order, and differs between orders.
     pub fn describe(&self) -> String {
-        let Self { batch, seed, shuffle, fingerprint, .. } = self;
+        let (Self { seed, shuffle, fingerprint, .. }, batch) = (self, self.batch_at(0));
         format!("feedline {fingerprint:016x}, batch {batch}, seed {seed}, shuffle {shuffle}")
     }
 
@@ -170,7 +198,7 @@ pub struct Process {
     pub rank: u32,
     /// The world size.
     pub ranks: u32,
-    /// The rows of the global batch.
+    /// The rows of the global batch at its first step.
     pub batch: u64,
     /// The rows that it takes.
     pub rows: Vec<Range<u64>>,

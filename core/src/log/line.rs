@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::energon::Config;
 use super::json::Json;
-use super::native::{from_words, has_pieces, too_many_samples};
+use super::native::{check_version, from_words, too_many_samples};
 use super::{Batch, EnergonLoader, Event, Header, Key, KeyList, MAX_STEP_SAMPLES, Origin};
 use crate::{Error, Result};
 
@@ -26,6 +26,7 @@ pub(super) struct Line<'a> {
     config: &'a str,
     feedline: &'a str,
     feedline_version: &'a str,
+    feedline_details: &'a str,
     feedline_ids: &'a str,
     rank: &'a str,
     step: &'a str,
@@ -59,6 +60,7 @@ impl<'a> Line<'a> {
                 "config" => &mut line.config,
                 "feedline" => &mut line.feedline,
                 "feedline_version" => &mut line.feedline_version,
+                "feedline_details" => &mut line.feedline_details,
                 "feedline_ids" => &mut line.feedline_ids,
                 "rank" => &mut line.rank,
                 "step" => &mut line.step,
@@ -131,8 +133,12 @@ impl<'a> Line<'a> {
 
     fn start(&self) -> Result<Event<'static>> {
         if !(self.feedline.is_empty() && self.feedline_version.is_empty()) {
-            let pieces = has_pieces(required("feedline_version", self.feedline_version)?)?;
-            return Ok(Event::Header(typed::<Header>("feedline", self.feedline)?.pieces(pieces)));
+            check_version(required("feedline_version", self.feedline_version)?)?;
+            let mut run: Header = typed("feedline", self.feedline)?;
+            if !self.feedline_details.is_empty() {
+                run.details = typed("feedline_details", self.feedline_details)?;
+            }
+            return Ok(Event::Header(run));
         }
         let (id, rank) = (required("id", self.id)?, rank("r", self.r)?);
         let mut loader = EnergonLoader { id, rank, ..EnergonLoader::default() };

@@ -19,6 +19,7 @@
 //! ```
 
 mod decoder;
+mod details;
 mod encode;
 mod energon;
 mod event;
@@ -29,6 +30,7 @@ mod line;
 mod native;
 
 pub use decoder::Decoder;
+pub use details::{PhaseInfo, Pieces};
 pub use encode::EnergonEncoder;
 pub use event::{Batch, EnergonLoader, Event, Origin};
 pub use header::{Header, Process, SourceInfo};

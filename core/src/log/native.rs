@@ -5,12 +5,12 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::details::Details;
 use super::{Header, KeyList, MAX_RECORD_BYTES, MAX_STEP_SAMPLES};
 use crate::{Error, Result, SampleId};
 
 pub(super) const MAGIC: &[u8; 7] = b"FEEDLOG";
-/// Version 2 has the layout of version 1, and says that a sample may come in several pieces.
-const PIECES_VERSION: u8 = 2;
+const VERSION: u8 = 2;
 /// A frame starts with its payload's length, that length inverted, and the payload's CRC-32.
 const FRAME_HEAD: usize = 12;
 /// Steps are below this in every kind of log.
@@ -22,6 +22,7 @@ const SWITCH: u64 = 1;
 pub(super) enum Frame<R, W> {
     Header(R),
     Step { step: u64, words: W },
+    DetailedHeader(R, Details),
 }
 
 type OwnedFrame = Frame<Header, Vec<u64>>;
@@ -37,7 +38,10 @@ impl NativeEncoder {
     pub fn start(run: &Header, out: &mut Vec<u8>) -> Result<Self> {
         out.extend_from_slice(MAGIC);
         out.push(version_of(run));
-        push_frame(&Frame::Header(run), out)?;
+        match version_of(run) {
+            1 => push_frame(&Frame::Header(run), out)?,
+            _ => push_frame(&Frame::DetailedHeader(run, run.details.clone()), out)?,
+        }
         Ok(Self { words: Vec::new() })
     }
 
@@ -49,17 +53,15 @@ impl NativeEncoder {
 }
 
 pub(super) fn version_of(run: &Header) -> u8 {
-    if run.pieces { PIECES_VERSION } else { 1 }
+    if run.details == Details::default() { 1 } else { VERSION }
 }
 
-/// Whether a log of this version has pieces. An unknown version is an error.
-pub(super) fn has_pieces(version: u64) -> Result<bool> {
-    if (1..=PIECES_VERSION.into()).contains(&version) {
-        return Ok(version == u64::from(PIECES_VERSION));
+pub(super) fn check_version(version: u64) -> Result<()> {
+    if (1..=VERSION.into()).contains(&version) {
+        return Ok(());
     }
-    let message = format!(
-        "the log has format version {version}, and this feedline reads up to {PIECES_VERSION}"
-    );
+    let message =
+        format!("the log has format version {version}, and this feedline reads up to {VERSION}");
     Err(Error::new(message).cure("use a newer feedline"))
 }
 

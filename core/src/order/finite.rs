@@ -72,6 +72,13 @@ impl Finite {
         self.full_steps.saturating_mul(self.batch as u64).saturating_add(self.last_rows as u64)
     }
 
+    /// The number of rows of one lane of `layout` that hold samples.
+    pub fn lane_rows(self, layout: Layout, lane: usize) -> u64 {
+        let width = layout.lane_width();
+        let in_last = self.last_rows.saturating_sub(lane * width).min(width);
+        self.full_steps.saturating_mul(width as u64).saturating_add(in_last as u64)
+    }
+
     /// How many rows of `step`'s global batch hold samples. They are the first ones.
     pub fn real_rows(self, step: u64) -> usize {
         match step.cmp(&self.full_steps) {

@@ -18,8 +18,8 @@ pub struct Place {
 
 /// A global batch, cut into equal runs of rows called lanes.
 ///
-/// Whatever has state or depends on the data happens within a lane, and a rank owns whole lanes.
-/// That is what makes the batches the same on every world size that divides the lanes.
+/// Whatever has state or depends on the data happens within a lane, and a rank runs every lane of
+/// which it takes a row. That is what makes the batches the same on every world size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     batch: usize,
@@ -75,19 +75,6 @@ impl Layout {
         }
         let share = self.batch / ranks;
         Ok(rank * share..(rank + 1) * share)
-    }
-
-    /// The lanes that make up `rows`. Rows that split a lane are refused.
-    pub fn lanes_of(self, rows: &Range<usize>) -> Result<Range<usize>> {
-        let width = self.lane_width();
-        if !(rows.start.is_multiple_of(width) && rows.end.is_multiple_of(width)) {
-            return Err(Error::new(format_args!(
-                "rows {rows:?} are not whole lanes: the batch of {} has {} lanes",
-                self.batch, self.lanes
-            ))
-            .cure("use a number of ranks that divides the lanes, or start a new run with lanes that the ranks divide"));
-        }
-        Ok(rows.start / width..rows.end / width)
     }
 
     pub(super) fn position(self, place: Place) -> u128 {

@@ -12,6 +12,7 @@ mod settings;
 mod window;
 
 pub use self::buffer::ShuffleBuffer;
+pub(crate) use self::deal::gcd;
 pub use self::finite::{Finite, Remainder};
 pub use self::layout::{Layout, Place};
 use self::permutation::Permutation;
@@ -115,10 +116,9 @@ impl Order {
         Finite::ending_at(self.epochs.end(epochs), self.layout, remainder)
     }
 
-    /// The number of epochs of a run that ends at `place`, if an epoch ends just before it.
-    pub fn epochs_before(&self, place: Place) -> Option<u64> {
-        let (epoch, last) = self.epochs.at(self.layout.position(place).checked_sub(1)?);
-        u64::try_from(epoch + 1).ok().filter(|_| last + 1 == self.samples)
+    /// The first position of `epoch`.
+    pub fn epoch_start(&self, epoch: u64) -> u128 {
+        self.epochs.start(epoch.into())
     }
 
     fn full(&self, epoch: u128) -> Permutation {

@@ -15,7 +15,7 @@ const FETCH: &str = "fetch";
 const UPLOAD: &str = "upload";
 
 /// Where the time of a loader and of its loop went.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Usage {
     elapsed: Duration,
@@ -24,6 +24,7 @@ pub struct Usage {
     cores: Option<usize>,
     one_reader: bool,
     stages: Vec<(String, Duration)>,
+    metrics: Vec<(String, f64)>,
 }
 
 impl Usage {
@@ -62,6 +63,17 @@ impl Usage {
     pub fn stage(mut self, name: impl Into<String>, busy: Duration) -> Self {
         self.stages.push((name.into(), busy));
         self
+    }
+
+    /// Adds a figure that each report gives as it is, such as the tokens delivered so far.
+    pub fn metric(mut self, name: impl Into<String>, value: f64) -> Self {
+        self.metrics.push((name.into(), value));
+        self
+    }
+
+    /// What [`Usage::metric`] was given.
+    pub fn metrics(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.metrics.iter().map(|(name, value)| (name.as_str(), *value))
     }
 
     /// The part of these cumulative figures that came after `earlier`; or all of them, if one has

@@ -33,10 +33,12 @@ pub(super) struct Fields {
     pub(super) history: Option<History>,
     pub(super) step: u64,
     pub(super) began: u64,
-    /// The rows of the last step that lay past the end of a finite run.
+    /// The rows so far that lay past the end of a finite run.
     pub(super) padded: usize,
     /// Whether a signal ended the run here, so that other ranks may have got further.
     pub(super) stopped: bool,
+    /// The batch that `rows` are of: the one at step `began`.
+    pub(super) batch: usize,
     pub(super) rows: Vec<Range<usize>>,
     pub(super) lanes: Vec<LaneState>,
     /// The lanes that ran past `step`: each one's last earlier state, and the step of that.
@@ -48,11 +50,20 @@ impl Fields {
         self.history.as_ref().map_or_else(|| self.identity.fingerprint(), |it| it.fingerprint)
     }
 
-    pub(super) fn differences(&self, other: &Self) -> Vec<String> {
+    /// What differs between the two runs before `step`.
+    pub(super) fn differences(&self, other: &Self, step: u64) -> Vec<String> {
         // A job resumed from version 1 keeps its fingerprint, though its identity may differ.
         let upgraded = self.history.is_some() != other.history.is_some()
             && self.fingerprint() == other.fingerprint()
             && self.identity.fingerprint() != other.identity.fingerprint();
-        if upgraded { Vec::new() } else { self.identity.differences(&other.identity) }
+        if upgraded { Vec::new() } else { self.identity.differences(&other.identity, step) }
+    }
+
+    /// Gives the rows as the same parts of `batch`, a multiple of their own.
+    pub(super) fn scale_rows(&mut self, batch: usize) {
+        let factor = batch / core::mem::replace(&mut self.batch, batch);
+        self.rows.iter_mut().for_each(|rows| {
+            *rows = rows.start.saturating_mul(factor)..rows.end.saturating_mul(factor);
+        });
     }
 }

@@ -6,8 +6,12 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::setting::{Change, Setting};
 use crate::lane::PackLong;
 use crate::{Fingerprint, Layout, Order, Shuffle};
+
+/// The most settings that one message names.
+const MAX_NAMED: usize = 4;
 
 /// What an order depends on. A [`State`](super::State) resumes only a pipeline with the same identity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +29,8 @@ pub struct Identity {
     pub(super) long: Option<PackLong>,
     /// A hash of all of each source's samples, where that is known.
     pub(super) contents: Vec<Option<u64>>,
+    /// The phases so far, and the names of what the hashes above cover.
+    pub(super) settings: Vec<Setting>,
 }
 
 impl Identity {
@@ -41,6 +47,7 @@ impl Identity {
             pipeline,
             long: None,
             contents: Vec::new(),
+            settings: Vec::new(),
         }
     }
 
@@ -68,9 +75,29 @@ impl Identity {
         Self { contents, ..self }
     }
 
+    /// Adds settings by name. Those of no phase only serve messages, so the hashes must cover them.
+    #[must_use]
+    pub fn settings(mut self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        self.settings.extend(settings);
+        self
+    }
+
+    /// The identity without the phases that start at `step` or later.
+    #[must_use]
+    pub fn before(mut self, step: u64) -> Self {
+        self.settings.retain(|setting| setting.holds_before(step));
+        self
+    }
+
+    /// The identity with the hashes of only the first `count` sources' contents.
+    #[must_use]
+    pub fn contents_of_first(mut self, count: usize) -> Self {
+        self.contents.truncate(count);
+        self
+    }
+
     /// Takes from `other` the hashes of contents that are not known here.
     pub(super) fn learn_contents(&mut self, other: &Self) {
-        self.contents.resize(self.contents.len().max(other.contents.len()), None);
         self.contents
             .iter_mut()
             .zip(&other.contents)
@@ -89,7 +116,7 @@ impl Identity {
         Self { long: Some(long), ..self }
     }
 
-    /// A hash of everything except the lanes and the contents.
+    /// A hash of everything except the lanes, the contents and the phases.
     pub fn fingerprint(&self) -> u64 {
         let hash = Fingerprint::new().word(self.seed).word(self.batch as u64);
         let hash = hash.word(self.data).word(self.pipeline);
@@ -100,8 +127,16 @@ impl Identity {
         }
     }
 
-    /// What differs between a saved identity and `now`, a phrase each.
-    pub(super) fn differences(&self, now: &Self) -> Vec<String> {
+    /// The named settings in which a saved identity and `now` differ before `step`.
+    pub(super) fn changes<'a>(&'a self, now: &'a Self, step: u64) -> Vec<Change<'a>> {
+        let starts_alike = (self.pipeline, self.data) == (now.pipeline, now.data);
+        Change::all(&self.settings, &now.settings, |setting| {
+            setting.holds_before(step) && (setting.phase.is_some() || !starts_alike)
+        })
+    }
+
+    /// What differs between a saved identity and `now` before `step`, a phrase each.
+    pub(super) fn differences(&self, now: &Self, step: u64) -> Vec<String> {
         let mut found = Vec::new();
         let mut compare = |what: &str, then: String, now: String| {
             if then != now {
@@ -117,6 +152,7 @@ impl Identity {
         if let Some((then, now)) = self.long.zip(now.long) {
             compare("pack_long", format!("{then}"), format!("{now}"));
         }
+        found.extend(self.changes(now, step).iter().take(MAX_NAMED).map(Change::phrase));
         let mut contents = self.contents.iter().zip(&now.contents).filter_map(|(a, b)| a.zip(*b));
         if self.samples != now.samples {
             found.push(format!("other data ({} samples, not {})", self.samples, now.samples));

@@ -2,6 +2,8 @@
 
 mod fields;
 mod identity;
+mod refusal;
+mod setting;
 mod stored;
 
 use alloc::string::String;
@@ -14,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use self::fields::Fields;
 pub use self::fields::History;
 pub use self::identity::Identity;
+pub use self::setting::Setting;
 use self::stored::Versioned;
 use crate::lane::LaneState;
+use crate::order::gcd;
 use crate::{Error, Result, join_rows};
 
 /// Where a run is: what it has consumed, never what it has prefetched, and no sample data.
@@ -43,7 +47,8 @@ impl State {
     pub fn new(identity: Identity, began: u64, step: u64, rows: Vec<Range<usize>>) -> Self {
         let fingerprint = identity.fingerprint();
         Self(Fields {
-            identity,
+            batch: identity.batch,
+            identity: identity.before(step),
             history: Some(History { fingerprint, ..History::default() }),
             step,
             began,
@@ -72,6 +77,13 @@ impl State {
         self
     }
 
+    /// Says that a phase has given the batch this many rows, at the step at which the run began.
+    #[must_use]
+    pub fn with_batch(mut self, rows: usize) -> Self {
+        self.0.batch = rows;
+        self
+    }
+
     /// Adds the states of the host's lanes.
     #[must_use]
     pub fn with_lanes(mut self, lanes: Vec<LaneState>) -> Self {
@@ -79,7 +91,7 @@ impl State {
         self
     }
 
-    /// Says that the last step had `rows` global rows past the end of a finite run.
+    /// Says that `rows` global rows so far lay past the end of a finite run.
     #[must_use]
     pub fn with_padding(mut self, rows: usize) -> Self {
         self.0.padded = rows;
@@ -100,7 +112,8 @@ impl State {
     pub fn with_earlier(mut self, earlier: &Self) -> Self {
         let (own, then) = (&self.0, &earlier.0);
         let same_job = earlier.fingerprint() == self.fingerprint()
-            && then.identity.lanes == own.identity.lanes;
+            && then.identity.lanes == own.identity.lanes
+            && then.identity.changes(&own.identity, then.step).is_empty();
         if then.step > own.step || !same_job {
             return self;
         }
@@ -124,9 +137,9 @@ impl State {
         self.0.began
     }
 
-    /// The rows of the global batch.
+    /// The rows of the global batch, at the step at which the run began.
     pub fn batch(&self) -> usize {
-        self.0.identity.batch
+        self.0.batch
     }
 
     /// A hash that is the same in all the states of one job, and differs between orders.
@@ -140,8 +153,9 @@ impl State {
     }
 
     /// The settings and data in which this state's run differs from `other`'s, a phrase each.
+    /// Phases do not count: a job that is rolled back may go on with other ones.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        self.0.differences(&other.0)
+        self.0.differences(&other.0, 0)
     }
 
     /// The rows that this state covers.
@@ -149,7 +163,18 @@ impl State {
         &self.0.rows
     }
 
-    /// The rows of the last step that lay past the end of a finite run.
+    /// Whether the two states cover a common part of their batches.
+    pub fn shares_rows(&self, other: &Self) -> bool {
+        let scaled = |rows: &Range<usize>, batch: usize| {
+            rows.start as u128 * batch as u128..rows.end as u128 * batch as u128
+        };
+        self.rows().iter().map(|rows| scaled(rows, other.batch())).any(|own| {
+            let mut others = other.rows().iter().map(|rows| scaled(rows, self.batch()));
+            others.any(|other| own.start < other.end && other.start < own.end)
+        })
+    }
+
+    /// The rows so far that lay past the end of a finite run.
     pub fn padding(&self) -> usize {
         self.0.padded
     }
@@ -175,6 +200,26 @@ impl State {
         !lanes.is_empty() && lanes.len() + earlier.len() < identity.lanes
     }
 
+    /// Whether the state covers a row of lane `number` of `lanes`.
+    #[doc(hidden)]
+    pub fn covers_lane(&self, number: usize, lanes: usize) -> bool {
+        let edge = |lane: usize| lane as u128 * self.batch() as u128;
+        let scaled = |row: usize| row as u128 * lanes as u128;
+        self.rows()
+            .iter()
+            .any(|it| edge(number) < scaled(it.end) && scaled(it.start) < edge(number + 1))
+    }
+
+    /// Whether the state has every lane that it covers, at its own step, and none has dropped a sample.
+    #[doc(hidden)]
+    pub fn is_level(&self) -> bool {
+        let lanes = self.0.identity.lanes;
+        let mut known = self.lanes().iter().map(LaneState::lane);
+        let mut covered = (0..lanes).filter(|&lane| self.covers_lane(lane, lanes));
+        self.lanes().iter().all(|lane| !lane.has_dropped(0))
+            && covered.all(|lane| known.any(|known| known == lane))
+    }
+
     /// Whether a signal ended the run here.
     pub fn is_stopped(&self) -> bool {
         self.0.stopped
@@ -185,17 +230,9 @@ impl State {
         matches!(self.rows(), [rows] if *rows == (0..self.batch()))
     }
 
-    /// Refuses a pipeline that would not go on with the same order, naming what differs.
+    /// Refuses a pipeline that would not have given the same steps so far, naming what differs.
     pub fn check(&self, pipeline: &Identity) -> Result<()> {
-        match self.0.identity.differences(pipeline).join("; ") {
-            found if found.is_empty() => Ok(()),
-            found => Err(Error::new(format_args!("the checkpoint was saved with {found}")).cure(
-                format_args!(
-                    "resume with the settings and data of that run, or start a new order from step {}",
-                    self.step()
-                ),
-            )),
-        }
+        refusal::check(&self.0.identity, pipeline, self.step())
     }
 
     /// Fills in the content hashes that `pipeline` lacks from this state, so that a run without
@@ -216,8 +253,8 @@ impl State {
         let mut states = states.into_iter();
         let mut merged = states.next().ok_or_else(|| Error::new("there are no states to merge"))?;
         let all = &mut merged.0;
-        for Self(one) in states {
-            if let Some(difference) = all.differences(&one).first() {
+        for Self(mut one) in states {
+            if let Some(difference) = all.differences(&one, all.step).first() {
                 return Err(Error::new(format_args!("ranks disagree: one has {difference}")));
             }
             if one.began != all.began || (one.step != all.step && !all.stopped) {
@@ -225,6 +262,14 @@ impl State {
                     "ranks disagree: one is at step {} of a run from step {}, and one at step {} of a run from step {}",
                     all.step, all.began, one.step, one.began
                 )));
+            }
+            if one.batch != all.batch {
+                // A job was started again from the same step, with a phase that changes the batch there.
+                let common = (all.batch.checked_mul(one.batch).filter(|&product| product > 0))
+                    .map(|product| product / gcd(all.batch as u64, one.batch as u64) as usize)
+                    .ok_or_else(|| Error::new("ranks disagree on the batch"))?;
+                all.scale_rows(common);
+                one.scale_rows(common);
             }
             all.identity.learn_contents(&one.identity);
             // A job that goes on from a checkpoint of version 1 saves over it, rank by rank.

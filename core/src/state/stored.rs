@@ -108,12 +108,14 @@ impl From<FieldsV1> for Fields {
                 pipeline,
                 long: None,
                 contents: Vec::new(),
+                settings: Vec::new(),
             },
             history: None,
             step: old.step,
             began: old.began,
             padded: old.padded,
             stopped: old.stopped,
+            batch,
             rows: old.rows,
             lanes: old.lanes.into_iter().map(LaneState::from).collect(),
             earlier: old.earlier.into_iter().map(|(step, lane)| (step, lane.into())).collect(),
@@ -124,6 +126,6 @@ impl From<FieldsV1> for Fields {
 impl From<LaneV1> for LaneState {
     fn from(LaneV1 { lane, cursors, kept, waiting }: LaneV1) -> Self {
         let waiting = waiting.into_iter().map(|id| Waiting { id, offset: 0 }).collect();
-        Self { lane, cursors, kept, waiting }
+        Self { lane, cursors, kept, waiting, ..Self::default() }
     }
 }

@@ -4,35 +4,43 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedline_core::{Error, Result};
-use feedline_loader::{Description, World};
+use feedline_loader::{Description, PhaseDescription, World};
 
 /// A feed's steps, cut into epochs. They count on from one pass of an evaluation to the next.
 #[derive(Clone, Debug)]
 pub(crate) struct Epochs {
     description: Arc<Description>,
-    /// The positions of the global stream in one epoch, which is never less than a batch.
-    positions: u128,
+    length: Length,
     samples: u128,
+}
+
+/// The length of an epoch.
+#[derive(Clone, Copy, Debug)]
+enum Length {
+    Steps(u64),
+    /// Positions of the global stream, which are never fewer than a batch.
+    Positions(u128),
 }
 
 impl Epochs {
     pub(crate) fn new(description: Arc<Description>, steps: Option<u64>) -> Result<Self> {
-        let batch = description.layout.batch() as u128;
+        let batch = description.timeline.batches(0..u64::MAX).max().unwrap_or(1) as u128;
         let samples =
             description.sources.iter().map(|one| u128::from(one.info.samples())).sum::<u128>();
-        let positions = match description.end.filter(|_| description.eval).or(steps) {
+        let length = match description.end.filter(|_| description.eval).or(steps) {
             Some(0) => return Err(Error::new("an epoch must have at least one step")),
-            Some(steps) => u128::from(steps) * batch,
-            None => samples.max(batch),
+            Some(steps) => Length::Steps(steps),
+            None => Length::Positions(samples.max(batch)),
         };
-        Ok(Self { description, positions, samples })
+        Ok(Self { description, length, samples })
     }
 
+    /// The rows of the first batch.
     fn batch(&self) -> u128 {
         self.description.layout.batch() as u128
     }
 
-    /// This process's share of the rows of a batch.
+    /// This process's share of the rows of the first batch.
     pub(crate) fn rows(&self) -> usize {
         self.description.rows.iter().map(Range::len).sum()
     }
@@ -44,7 +52,11 @@ impl Epochs {
 
     /// Whether some batches hold samples of two epochs.
     pub(crate) fn straddle(&self) -> bool {
-        !self.positions.is_multiple_of(self.batch()) || self.samples < self.positions
+        let positions = match self.length {
+            Length::Steps(steps) => u128::from(steps) * self.batch(),
+            Length::Positions(positions) => positions,
+        };
+        !positions.is_multiple_of(self.batch()) || self.samples < positions
     }
 
     /// The step before which the pipeline ends, if it does.
@@ -55,13 +67,20 @@ impl Epochs {
     /// The steps that `epochs` epochs take, if the pipeline lasts. A batch belongs to the epoch of
     /// its first row.
     pub(crate) fn steps_in(&self, epochs: u64) -> u64 {
-        let steps = self.positions.saturating_mul(epochs.into()).div_ceil(self.batch());
-        steps.try_into().unwrap_or(u64::MAX)
+        match self.length {
+            Length::Steps(steps) => steps.saturating_mul(epochs),
+            Length::Positions(positions) => {
+                self.description.timeline.first_step_from(positions.saturating_mul(epochs.into()))
+            }
+        }
     }
 
     /// The epoch of `step`, from 0.
     pub(crate) fn of(&self, step: u64) -> u64 {
-        (u128::from(step) * self.batch() / self.positions) as u64
+        match self.length {
+            Length::Steps(steps) => step / steps,
+            Length::Positions(all) => (self.description.timeline.turns(step).start / all) as u64,
+        }
     }
 
     /// The steps of the epoch of `step`.
@@ -76,22 +95,30 @@ impl Epochs {
         if self.are_passes() { step - self.around(step).start } else { step }
     }
 
-    /// This process's rows in an epoch's first `steps` steps, without a pass's padding.
-    pub(crate) fn items(&self, steps: u64) -> usize {
-        let mut positions = u128::from(steps) * self.batch();
-        if let Some(rows) = self.description.eval_rows {
-            positions = positions.min(rows.into());
-        }
-        let (full, rest) = (positions / self.batch(), (positions % self.batch()) as usize);
-        let items = |rows: &Range<usize>| {
-            full * rows.len() as u128 + rows.end.min(rest).saturating_sub(rows.start) as u128
+    /// This process's rows in `steps`, which begin an epoch, without a pass's padding.
+    pub(crate) fn items(&self, steps: Range<u64>) -> usize {
+        let Description { phases, rows, eval_rows, .. } = &*self.description;
+        let ends = phases[1..].iter().map(|phase| phase.from_step).chain([u64::MAX]);
+        let in_phase = |(phase, end): (&PhaseDescription, u64)| {
+            let count = steps.end.min(end).saturating_sub(steps.start.max(phase.from_step));
+            u128::from(count) * phase.batch as u128
         };
-        self.description.rows.iter().map(items).sum::<u128>().try_into().unwrap_or(usize::MAX)
+        let positions: u128 = phases.iter().zip(ends).map(in_phase).sum();
+        let items = match eval_rows.map(|all| positions.min(all.into())) {
+            None => positions * self.rows() as u128 / self.batch(),
+            Some(real) => {
+                let rest = (real % self.batch()) as usize;
+                let in_last: usize =
+                    rows.iter().map(|it| it.end.min(rest).saturating_sub(it.start)).sum();
+                real / self.batch() * self.rows() as u128 + in_last as u128
+            }
+        };
+        items.try_into().unwrap_or(usize::MAX)
     }
 
     /// This process's rows in the first epoch.
     pub(crate) fn num_items(&self) -> usize {
-        self.items(self.around(0).end)
+        self.items(self.around(0))
     }
 
     /// The world that takes the same share of each batch's rows as `items` is of an epoch's.
@@ -105,6 +132,7 @@ impl Epochs {
             return Err(Error::new(problem)
                 .cure("the batch size is that of all devices together; make it their multiple"));
         }
-        Ok(self.description.world.clone().with_rows(share.iter().map(|&row| row..row + 1)))
+        let world = self.description.world.clone().with_rows(share.iter().map(|&row| row..row + 1));
+        Ok(world.of_batch(self.description.layout.batch()))
     }
 }

@@ -57,6 +57,11 @@ pub(crate) trait DeviceLoader<O>: Send {
     /// The state after the steps delivered, or none if the step alone determines it.
     fn state(&self) -> Option<State>;
 
+    /// Whether it has come to an end that was not known beforehand, as a packed run by epochs has.
+    fn has_run_out(&self) -> bool {
+        false
+    }
+
     /// The time in each stage. The feed replaces its waiting time with the loop's own.
     fn input(&self) -> Box<dyn Input>;
 }

@@ -12,6 +12,8 @@ use feedline_core::{Error, Result, State};
 use super::cursor::Running;
 use super::{Epochs, Feed, Start, StepOutput};
 
+const NO_END: &str = "leave out its `steps` or `epochs`, and let the training loop end it";
+
 impl<O: Send + 'static> Feed<O> {
     /// The rest of the epoch, as [`DataLoader::iter`]. It ends after an error, and passes over a
     /// batch in which no sample is left.
@@ -91,8 +93,7 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
             end = epochs.end().unwrap_or(u64::MAX);
         } else if end <= cursor.step {
             let problem = format!("another epoch is wanted, but the pipeline ends at step {end}");
-            return Err(Error::new(problem)
-                .cure("leave out its `steps` or `epochs`, and let the training loop end it"));
+            return Err(Error::new(problem).cure(NO_END));
         }
         let device = feed.device.clone().unwrap_or_default();
         // Devices compare equal with and without autodiff.
@@ -123,10 +124,16 @@ impl<'a, O: Send + 'static> Steps<'a, O> {
         }
         let started = Instant::now();
         let Some(delivery) = loader.next().transpose()? else {
-            self.feed.cursor.lock().state = loader.state().map(State::stopped);
-            // burn would take the stop for the end of an epoch, and go on.
-            let error = Error::new(format!("the loader was stopped before step {}", steps.start))
-                .cure("give the `Stop` to `Resumable::stop_on`, and not to the pipeline");
+            let (state, step, has_ended) = (loader.state(), steps.start, loader.has_run_out());
+            self.feed.cursor.lock().state =
+                if has_ended { state } else { state.map(State::stopped) };
+            // burn would take either for the end of an epoch, and go on.
+            let error = match has_ended {
+                true => Error::new(format!("the pipeline ends at step {step}, within an epoch"))
+                    .cure(NO_END),
+                false => Error::new(format!("the loader was stopped before step {step}"))
+                    .cure("give the `Stop` to `Resumable::stop_on`, and not to the pipeline"),
+            };
             return if self.for_burn { Err(error) } else { Ok(None) };
         };
         steps.start += 1;
@@ -190,7 +197,7 @@ impl<O: Send + 'static> DataLoaderIterator<O> for EpochIter<'_, O> {
     fn progress(&self) -> Progress {
         let (done, all) =
             self.0.open.as_ref().map_or((0, 0), |Open { epochs, first, steps, .. }| {
-                (epochs.items(steps.start - first), epochs.items(steps.end - first))
+                (epochs.items(*first..steps.start), epochs.items(*first..steps.end))
             });
         Progress::new(done, all, Some("items".into()))
     }

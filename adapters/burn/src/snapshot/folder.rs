@@ -83,7 +83,7 @@ impl Snapshots {
             match (is_own, step == snapshot.step()) {
                 (false, true) => return refuse(step, another_run(&other)),
                 (false, false) => foreign = Some((step, other)),
-                (true, true) if !share_rows(&other, own) => {
+                (true, true) if !other.shares_rows(own) => {
                     return refuse(step, "another rank".into());
                 }
                 (true, _) => steps.push(step),
@@ -146,8 +146,4 @@ impl Snapshots {
         let snapshot = Snapshot::read(&bytes).map_err(|error| error.context(path.display()))?;
         Ok(snapshot.map_err(|why| Error::new(format!("{} is damaged: {why}", path.display()))))
     }
-}
-
-fn share_rows(a: &State, b: &State) -> bool {
-    a.rows().iter().any(|a| b.rows().iter().any(|b| a.start < b.end && b.start < a.end))
 }

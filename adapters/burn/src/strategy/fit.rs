@@ -116,7 +116,7 @@ pub(super) fn run<M: LearnerModel>(
     while go_on && fit.step() < end {
         let (step, epoch) = (fit.step(), epochs.of(fit.step()) as usize + 1);
         let steps = epochs.around(step);
-        fit.train(epoch, epochs.items(steps.end - steps.start), steps.start)?;
+        fit.train(epoch, epochs.items(steps.clone()), steps.start)?;
         if fit.should_stop() || !fit.end_epoch(&valid, epoch)? {
             break;
         }

@@ -2,7 +2,7 @@
 
 use feedline_core::{Error, Result, State};
 
-use super::files::{self, same_run, share_rows};
+use super::files::{self, same_run};
 use super::folder::Folder;
 
 impl Folder {
@@ -33,7 +33,7 @@ impl Folder {
         let mut others = files::read_all(&self.starts_folder())?;
         others.retain(|(_, other)| !same_run(other, state));
         // A run that had these very rows is an earlier job, which ended before it saved anything.
-        let earlier: Vec<_> = others.iter().filter(|(_, other)| share_rows(other, state)).collect();
+        let earlier: Vec<_> = others.iter().filter(|(_, other)| other.shares_rows(state)).collect();
         for (path, other) in &others {
             if !earlier.iter().any(|(_, earlier)| same_run(earlier, other)) {
                 files::remove(&own)?;

@@ -103,7 +103,3 @@ pub(super) fn is_gone(error: &Error) -> bool {
 pub(super) fn same_run(a: &State, b: &State) -> bool {
     a.fingerprint() == b.fingerprint() && a.differences(b).is_empty()
 }
-
-pub(super) fn share_rows(a: &State, b: &State) -> bool {
-    a.rows().iter().any(|a| b.rows().iter().any(|b| a.start < b.end && b.start < a.end))
-}

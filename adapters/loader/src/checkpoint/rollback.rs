@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use feedline_core::{Result, State};
 
-use super::files::{self, Name, same_run, share_rows};
+use super::files::{self, Name, same_run};
 use super::folder::Folder;
 use crate::warn;
 
@@ -73,7 +73,7 @@ impl Folder {
                 if Name::parse(&name).is_some_and(|name| wanted(name.began, step))
                     && let Ok(other) = files::read(&path)
                     && same_run(&other, state)
-                    && share_rows(&other, state)
+                    && other.shares_rows(state)
                 {
                     found.push((path, other));
                 }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::SyncSender;
 
-use feedline_core::lane::LaneState;
-use feedline_core::{Error, Result, SampleId};
+use feedline_core::{Result, SampleId};
 
 use super::runtime::Runtime;
 use super::sources::Sources;
+use super::tally::Tally;
 use crate::batch::Buffers;
-use crate::node::Rejection;
-use crate::plan::{Plan, SourceConfig};
+use crate::plan::Plan;
 use crate::pool::catch_panic;
 use crate::{Arrays, Footprint, Lease, Recycler, Rows};
 
@@ -27,33 +26,6 @@ pub(crate) struct Finished<B: Default> {
     /// The size of the batch, if that is known.
     pub(crate) bytes: Option<u64>,
     pub(crate) tally: Tally,
-}
-
-/// What a step adds to the loader's counts and state once it is delivered.
-#[derive(Default)]
-pub(crate) struct Tally {
-    pub(crate) filtered: u64,
-    pub(crate) truncated: u64,
-    pub(crate) split: u64,
-    pub(crate) skipped: Vec<(SampleId, Error)>,
-    pub(crate) lanes: Vec<LaneState>,
-}
-
-impl Tally {
-    /// Counts a sample that is dropped, or returns the error with which it ends the run.
-    pub(super) fn reject(
-        &mut self,
-        config: &SourceConfig,
-        id: SampleId,
-        why: Rejection,
-    ) -> Result<()> {
-        match why {
-            Rejection::Filtered => self.filtered += 1,
-            Rejection::Failed(error) if config.skip_errors => self.skipped.push((id, error)),
-            Rejection::Failed(error) | Rejection::Fatal(error) => return Err(error),
-        }
-        Ok(())
-    }
 }
 
 /// A step's rows as they are gathered.
@@ -102,12 +74,15 @@ impl<T: Send + 'static, B: Default> Collator<T, B> {
         let Runtime { plan, context, .. } = &*self.sources.runtime;
         let needs_template = draft.samples.is_empty() && self.as_arrays.is_some();
         let Buffers { data, contents } = &mut *draft.buffers;
+        if let Some(ops) = &self.sources.document_ops {
+            draft.tally.count_documents(plan, ops, &contents.ids, &draft.samples);
+        }
         let mut rows = Rows {
             contents,
             samples: std::mem::take(&mut draft.samples),
             template: if needs_template { self.sources.first_kept()? } else { None },
-            masked: plan.finite.is_some(),
-            packed: plan.packer.is_some(),
+            masked: !plan.settings.is_endless(),
+            packed: plan.packs(),
             truncated: &mut draft.tally.truncated,
         };
         let collate = move || (self.collate)(&mut rows, data);
@@ -117,8 +92,16 @@ impl<T: Send + 'static, B: Default> Collator<T, B> {
     }
 
     pub(super) fn deliver(&self, reply: &Reply<B>, collated: Result<Draft<T, B>>) {
-        let finished = collated.map(|Draft { mut buffers, tally, .. }| {
-            let bytes = self.as_arrays.map(|arrays| arrays(&mut buffers.data).footprint() as u64);
+        let plan = &self.sources.runtime.plan;
+        let finished = collated.map(|Draft { mut buffers, mut tally, .. }| {
+            let Buffers { data, contents } = &mut *buffers;
+            let arrays = self.as_arrays.map(|arrays| &*arrays(data));
+            if let (Some(arrays), None, Some(_)) =
+                (arrays, &plan.settings.packing, plan.row_cells())
+            {
+                tally.count_rows(plan, contents, arrays);
+            }
+            let bytes = arrays.map(|arrays| arrays.footprint() as u64);
             Finished { buffers, bytes, tally }
         });
         let ready = self.sources.runtime.context.counters.ready.fetch_add(1, Relaxed) + 1;

@@ -29,6 +29,8 @@ pub(super) fn engine<T: Send + 'static, B: Default + Send + 'static>(
     let kept_states = sequential.then(|| Arc::new(Mutex::new(Vec::new())));
     Box::new(move |step, reply| {
         let (collator, kept_states) = (Arc::clone(&collator), kept_states.clone());
+        // A source fills the first rows, so padding must come last.
+        let as_arrays = as_arrays.filter(|_| runtime.plan.gaps(step).is_none());
         let queue = if sequential { &runtime.serial } else { runtime.read_queue(remote) };
         queue.spawn(move || {
             if as_arrays.is_none() && !sequential && !remote {
@@ -136,9 +138,13 @@ impl<T: Send + 'static, B: Default + Send + 'static> Collator<T, B> {
         let plan = &self.sources.runtime.plan;
         let mut draft = self.draft(step);
         draft.samples.reserve_exact(draft.buffers.contents.rows);
+        let mut is_real = plan.gaps(step).into_iter().flatten();
         for Chunk { ids, keys, outcomes, .. } in parts.into_iter().flatten() {
             let config = &plan.source_of(ids[0]).config;
             for (at, (id, outcome)) in ids.into_iter().zip(outcomes).enumerate() {
+                while is_real.next() == Some(false) {
+                    draft.end_row();
+                }
                 match outcome {
                     Ok(sample) => draft.push(id, plan.settings.keys.then(|| keys.get(at)), sample),
                     Err(why) => draft.tally.reject(config, id, why)?,

@@ -41,10 +41,19 @@ impl<T> Document<T> {
 
 /// What a packer needs to do with its samples.
 pub(crate) struct DocumentOps<T> {
+    /// The number of keys.
+    pub(crate) keys: usize,
     /// A document's length in a key.
     pub(crate) length: fn(&T, usize) -> usize,
     /// Cuts off that many tokens from the start, and returns them.
     pub(crate) split: fn(&mut T, usize) -> T,
     /// Whether a document has masked itself out of an evaluation.
     pub(crate) is_masked: fn(&T) -> bool,
+}
+
+impl<T> DocumentOps<T> {
+    /// A document's tokens, over all keys.
+    pub(super) fn tokens(&self, document: &T) -> u64 {
+        (0..self.keys).map(|key| (self.length)(document, key) as u64).sum()
+    }
 }

@@ -177,7 +177,7 @@ impl<T: Send + 'static> LaneReader<T> {
         let team = source.order.team_size();
         let lead = if team > 1 && lane % team == 0 { limit.read / 4 } else { 0 };
         let is_full = self.unmapped > 0 && self.unmapped + limit.read > limit.unmapped + lead;
-        if self.reading.len() >= max_reads || is_full || next >= plan.lane_end(lane, slot) {
+        if self.reading.len() >= max_reads || is_full || next >= plan.stream_end(lane, slot) {
             return false;
         }
         let left = source.order.window(lane, next).map_or(source.chunk(), |it| it.picks().len());

@@ -1,43 +1,58 @@
 //! Steps made by running each lane's mixer and packer, in order, on one thread.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use feedline_core::Result;
-use feedline_core::lane::{Lane, LaneState, Mix};
+use feedline_core::lane::{Lane, LaneState};
+use feedline_core::{Remainder, Result};
 use parking_lot::Mutex;
 
 use super::collate::{Collator, Draft, Engine};
 use super::document::Document;
-use super::lane_reader::LaneReader;
+use super::readers::Readers;
 use super::sources::Sources;
 use super::supply::LaneSupply;
+use super::tally::Tally;
 use crate::Lease;
 
 /// This rank's lanes.
 pub(super) struct Lanes<T> {
     pub(super) sources: Arc<Sources<T>>,
     pub(super) lanes: Vec<RunningLane<T>>,
+    /// The phase for which the readers have been started.
+    pub(super) phase: Option<usize>,
 }
 
 pub(super) struct RunningLane<T> {
     pub(super) number: usize,
-    /// The step that it starts from. After a stop, the lanes of a checkpoint may differ in that.
-    pub(super) first_step: u64,
     pub(super) machine: Lane<Document<T>>,
-    /// One for each source.
-    readers: Vec<LaneReader<T>>,
+    pub(super) readers: Readers<T>,
+}
+
+impl<T: Send + 'static> RunningLane<T> {
+    /// Appends the documents of the lane's next row to `row`.
+    pub(super) fn next_row(
+        &mut self,
+        sources: &Sources<T>,
+        tally: &mut Tally,
+        row: &mut Vec<Document<T>>,
+    ) -> Result<()> {
+        let mut supply = LaneSupply::new(sources, self.number, &mut self.readers, tally);
+        self.machine.next_row(&mut supply, row)
+    }
 }
 
 impl<T: Send + 'static> Lanes<T> {
     /// The lanes at step 0, with no readers yet.
     pub(super) fn new(sources: Arc<Sources<T>>) -> Result<Self> {
         let plan = &sources.runtime.plan;
-        let mix = if plan.settings.packs_eval() { Mix::new(&[1.0])? } else { plan.mix.clone() };
-        let new = |number| {
-            let machine = Lane::new(number, mix.clone(), plan.packer.clone());
-            RunningLane { number, first_step: 0, machine, readers: Vec::new() }
+        let rules = plan.rules()?;
+        let new = |&number: &usize| RunningLane {
+            number,
+            machine: Lane::new(number, Arc::clone(&rules)),
+            readers: Readers::new(&sources, number),
         };
-        Ok(Self { lanes: plan.lanes().map(new).collect(), sources })
+        Ok(Self { lanes: plan.lanes.iter().map(new).collect(), phase: None, sources })
     }
 
     pub(super) fn states(&self) -> Vec<LaneState> {
@@ -45,43 +60,49 @@ impl<T: Send + 'static> Lanes<T> {
         lanes.map(|lane| lane.machine.state(Document::waiting)).collect()
     }
 
-    /// Starts each lane's readers at its cursors.
-    pub(super) fn start_readers(&mut self) {
+    /// Reads ahead in the sources that phase `number` has, and in no others.
+    pub(super) fn start_readers(&mut self, number: usize) {
+        if self.phase.replace(number) == Some(number) {
+            return;
+        }
         let plan = &self.sources.runtime.plan;
-        for lane in &mut self.lanes {
-            let state = lane.machine.state(Document::waiting);
-            let room =
-                plan.packer.as_ref().map_or(0, |packer| packer.pool() - state.waiting().len());
-            let in_first_step = (plan.layout.lane_width() + room / 2) as f64;
-            let cursors = match plan.settings.packs_eval() {
-                true => plan.cursors_in_turn(state.cursors()[0]).collect(),
-                false => state.cursors().to_vec(),
-            };
-            for (slot, cursor) in cursors.into_iter().enumerate() {
-                let usual = (in_first_step * plan.mix.share(slot)) as usize + 1;
-                lane.readers.push(LaneReader::start(
-                    &self.sources,
-                    lane.number,
-                    slot,
-                    cursor,
-                    usual,
-                ));
+        let phase = &plan.schedule.phases[number];
+        let width = phase.batch.div_ceil(plan.timeline.layout().lanes());
+        for (slot, source) in plan.sources.iter().enumerate() {
+            let pool = source.packer.as_ref().map_or(0, |packer| packer.pool());
+            let share = phase.share(slot);
+            for RunningLane { machine, readers, .. } in &mut self.lanes {
+                let to_fill = if machine.cursor(slot) == 0 { pool / 2 } else { 0 };
+                let usual = ((width + to_fill) as f64 * share) as usize + 1;
+                match phase.weights[slot] > 0.0 {
+                    true => readers.start(slot, machine.cursor(slot), usual),
+                    false => readers.stop(slot),
+                }
             }
         }
     }
 
-    /// Adds the rows of `step` to `draft`, in the lanes that are not past it.
-    fn run<B: Default>(&mut self, step: u64, mut draft: Draft<T, B>) -> Result<Draft<T, B>> {
-        let (sources, plan, mut row) = (&*self.sources, &self.sources.runtime.plan, Vec::new());
-        let (width, real) = (plan.layout.lane_width(), plan.real_rows(step));
-        let (shares_lane, splits) = (plan.history.shared_lane, plan.splits());
-        for lane in self.lanes.iter_mut().filter(|lane| lane.first_step <= step) {
-            for place in lane.number * width..real.min((lane.number + 1) * width) {
-                let (readers, tally) = (&mut lane.readers, &mut draft.tally);
-                let mut supply =
-                    LaneSupply { sources, lane: lane.number, readers, tally, dropped_in_a_row: 0 };
-                lane.machine.next_row(&mut supply, &mut row)?;
-                if shares_lane && !plan.rows.iter().any(|rows| rows.contains(&place)) {
+    /// Adds this rank's rows of `step` to `draft`, and counts the rows of its lanes that hold a sample.
+    fn run<B: Default>(&mut self, step: u64, draft: &mut Draft<T, B>) -> Result<usize> {
+        let sources = Arc::clone(&self.sources);
+        let (plan, timeline) = (&sources.runtime.plan, &sources.runtime.plan.timeline);
+        let phase = plan.schedule.number_at(step);
+        if plan.schedule.phases[phase].from_step == step {
+            self.advance(timeline.turns(step).start, |_, _| ())?;
+        }
+        self.start_readers(phase);
+        let own: Vec<Range<usize>> = plan.rows_of_batch(timeline.batch(step)).collect();
+        let (splits, is_short, mut row, mut filled) =
+            (plan.splits(), plan.is_short(), Vec::new(), 0);
+        for lane in &mut self.lanes {
+            let (places, real) =
+                (timeline.batch_rows(lane.number, step), plan.real_rows(lane.number));
+            for (place, number) in places.zip(timeline.lane_rows(lane.number, step)) {
+                if number < real {
+                    lane.next_row(&sources, &mut draft.tally, &mut row)?;
+                }
+                filled += usize::from(!row.is_empty());
+                if is_short && row.is_empty() || !own.iter().any(|rows| rows.contains(&place)) {
                     row.clear();
                     continue;
                 }
@@ -92,34 +113,39 @@ impl<T: Send + 'static> Lanes<T> {
                 }
                 draft.end_row();
             }
-            lane.readers.iter_mut().for_each(LaneReader::end_step);
+            lane.readers.end_step();
         }
-        Ok(draft)
+        draft.buffers.contents.rows = draft.buffers.contents.ends.len();
+        Ok(filled)
     }
 
-    /// Makes the rows of `step` without delivering them, and counts those that hold a sample.
-    pub(super) fn dry_run(&mut self, step: u64) -> Result<usize> {
-        let draft = Draft::<T, ()>::new(&self.sources.runtime.plan, step, Lease::default());
-        let contents = &self.run(step, draft)?.buffers.contents;
-        Ok((0..contents.rows).filter(|&row| !contents.row(row).is_empty()).count())
+    /// As [`Lanes::run`], but marks the step that lies past the end of a packed run by epochs.
+    fn make<B: Default>(&mut self, step: u64, mut draft: Draft<T, B>) -> Result<Draft<T, B>> {
+        let filled = self.run(step, &mut draft)?;
+        let plan = &self.sources.runtime.plan;
+        if plan.settings.packs_epochs() {
+            if filled == 0 && plan.timeline.turns(step).start == 0 && plan.epochs() != Some(0) {
+                return Err(plan.sources[0].config.drops_all());
+            }
+            let drops_rest = plan.settings.remainder == Remainder::Drop;
+            draft.tally.is_past_end =
+                filled < if drops_rest { plan.timeline.batch(step) } else { 1 };
+        }
+        draft.tally.lanes = self.states();
+        Ok(draft)
     }
 
     /// The rows of a packed evaluation, found by packing them.
     pub(super) fn count_rows(mut self) -> Result<u64> {
-        let plan = &self.sources.runtime.plan;
+        let runtime = Arc::clone(&self.sources.runtime);
+        let plan = &runtime.plan;
         let (batch, mut step) = (plan.layout.batch() as u64, plan.settings.start);
         let mut rows = step * batch;
         while rows == step * batch {
-            rows += self.dry_run(step)? as u64;
+            rows += self.run(step, &mut Draft::<T, ()>::new(plan, step, Lease::default()))? as u64;
             step += 1;
         }
-        if rows == 0 {
-            let config = &self.sources.runtime.plan.sources[0].config;
-            return Err(config
-                .keeps_nothing("all samples were dropped")
-                .cure("check its filters and maps"));
-        }
-        Ok(rows)
+        if rows == 0 { Err(plan.sources[0].config.drops_all()) } else { Ok(rows) }
     }
 
     pub(super) fn into_engine<B: Default + Send + 'static>(
@@ -133,11 +159,10 @@ impl<T: Send + 'static> Lanes<T> {
             runtime.serial.spawn(move || {
                 // The lanes are put back only after a step that succeeds.
                 let Some(mut lanes) = shared.lock().take() else { return };
-                let mut draft = match lanes.run(step, collator.draft(step)) {
-                    Ok(draft) => draft,
-                    failed => return collator.deliver(&reply, failed),
+                let draft = match lanes.make(step, collator.draft(step)) {
+                    Ok(draft) if !draft.tally.is_past_end => draft,
+                    last => return collator.deliver(&reply, last),
                 };
-                draft.tally.lanes = lanes.states();
                 // This thread is the bottleneck, so a worker collates.
                 let collate = move || collator.deliver(&reply, collator.collate(step, draft));
                 lanes.sources.runtime.workers.spawn_first(collate);

@@ -1,15 +1,19 @@
 //! How steps get made. Where a step's samples follow from its number, workers make steps
 //! independently ([`direct`]). Otherwise one thread runs the lanes, fed ahead by workers ([`lanes`]).
 
+mod advance;
 mod collate;
 mod direct;
 mod document;
 mod lane_reader;
 mod lanes;
+mod measure;
+mod readers;
 mod restore;
 mod runtime;
 mod sources;
 mod supply;
+mod tally;
 
 use std::sync::Arc;
 
@@ -17,13 +21,15 @@ use feedline_core::Result;
 use feedline_core::lane::LaneState;
 
 use self::collate::{AsArrays, CollateFn, Collator};
-pub(crate) use self::collate::{Engine, Finished, Tally};
+pub(crate) use self::collate::{Engine, Finished};
 pub(crate) use self::document::DocumentOps;
 use self::runtime::Runtime;
 pub(crate) use self::runtime::{Threads, worker_lost};
 use self::sources::Sources;
+pub(crate) use self::tally::Tally;
 use crate::Recycler;
 use crate::node::Node;
+use crate::plan::Lengths;
 
 /// The code of a pipeline: each source with its stages, and the collation.
 pub(crate) struct Recipe<T, B> {
@@ -35,7 +41,7 @@ pub(crate) struct Recipe<T, B> {
 
 /// A [`Recipe`] without its sample type.
 pub(crate) trait Launch<B>: Send + Sync {
-    fn find(&self, slot: usize, key: &str) -> Result<Vec<u64>>;
+    fn find(&self, node: usize, key: &str) -> Result<Vec<u64>>;
 
     fn makes_arrays(&self) -> bool;
 
@@ -46,18 +52,23 @@ pub(crate) trait Launch<B>: Send + Sync {
 
     /// The rows of a packed evaluation.
     fn count_rows(&self, runtime: &Arc<Runtime>) -> Result<u64>;
+
+    /// The lengths of some documents of each slot.
+    fn measure(&self, runtime: &Arc<Runtime>) -> Vec<Option<Lengths>>;
 }
 
 impl<T: Send + 'static, B> Recipe<T, B> {
     fn sources(&self, runtime: &Arc<Runtime>) -> Arc<Sources<T>> {
-        let (nodes, document_ops) = (self.nodes.clone(), self.document_ops.clone());
+        let nodes =
+            runtime.plan.sources.iter().map(|it| Arc::clone(&self.nodes[it.node])).collect();
+        let document_ops = self.document_ops.clone();
         Arc::new(Sources { runtime: runtime.clone(), nodes, document_ops, sample_nanos: 0.into() })
     }
 }
 
 impl<T: Send + 'static, B: Default + Send + 'static> Launch<B> for Recipe<T, B> {
-    fn find(&self, slot: usize, key: &str) -> Result<Vec<u64>> {
-        self.nodes[slot].find(key)
+    fn find(&self, node: usize, key: &str) -> Result<Vec<u64>> {
+        self.nodes[node].find(key)
     }
 
     fn makes_arrays(&self) -> bool {
@@ -81,5 +92,9 @@ impl<T: Send + 'static, B: Default + Send + 'static> Launch<B> for Recipe<T, B> 
 
     fn count_rows(&self, runtime: &Arc<Runtime>) -> Result<u64> {
         restore::lanes_at_first_step(self.sources(runtime))?.count_rows()
+    }
+
+    fn measure(&self, runtime: &Arc<Runtime>) -> Vec<Option<Lengths>> {
+        measure::lengths(&self.sources(runtime))
     }
 }

@@ -83,7 +83,7 @@ fn context(plan: &Plan) -> Context {
         prefixes.resize(config.number as usize, String::new());
         prefixes.push(config.name.as_ref().map_or(String::new(), |name| format!("{name}:")));
     }
-    let (mut shared_bytes, lanes) = (vec![0; prefixes.len()], plan.lanes().count());
+    let (mut shared_bytes, lanes) = (vec![0; prefixes.len()], plan.streams());
     for source in plan.sources.iter().filter(|_| plan.runs_lanes()) {
         shared_bytes[source.config.number as usize] = source.shared_bytes(lanes);
     }
@@ -100,6 +100,7 @@ fn context(plan: &Plan) -> Context {
         counters: Arc::new(Counters::new(
             plan.threads,
             one_reader,
+            plan.sources.iter().map(|source| source.config.name.clone()).collect(),
             reads.chain(stages).chain(["collate"]),
         )),
     }

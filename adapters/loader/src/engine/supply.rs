@@ -3,22 +3,31 @@
 use feedline_core::lane::Supply;
 use feedline_core::{Error, Result};
 
-use super::collate::Tally;
 use super::document::Document;
-use super::lane_reader::LaneReader;
+use super::readers::Readers;
 use super::sources::Sources;
+use super::tally::Tally;
 use crate::node::Rejection;
 
 /// One lane's readers, lent to its state machine for one row.
 pub(super) struct LaneSupply<'a, T> {
-    pub(super) sources: &'a Sources<T>,
-    pub(super) lane: usize,
-    pub(super) readers: &'a mut [LaneReader<T>],
-    pub(super) tally: &'a mut Tally,
-    pub(super) dropped_in_a_row: u64,
+    sources: &'a Sources<T>,
+    lane: usize,
+    readers: &'a mut Readers<T>,
+    tally: &'a mut Tally,
+    dropped_in_a_row: u64,
 }
 
-impl<T> LaneSupply<'_, T> {
+impl<'a, T> LaneSupply<'a, T> {
+    pub(super) fn new(
+        sources: &'a Sources<T>,
+        lane: usize,
+        readers: &'a mut Readers<T>,
+        tally: &'a mut Tally,
+    ) -> Self {
+        Self { sources, lane, readers, tally, dropped_in_a_row: 0 }
+    }
+
     fn keeps_nothing(&self, slot: usize) -> Error {
         let how = format!("lane {} dropped {} samples in a row", self.lane, self.dropped_in_a_row);
         let error = self.sources.runtime.plan.sources[slot].config.keeps_nothing(how);
@@ -32,14 +41,11 @@ impl<T> LaneSupply<'_, T> {
 impl<T: Send + 'static> Supply for LaneSupply<'_, T> {
     type Document = Document<T>;
 
-    fn draw(&mut self, mut slot: usize, cursor: u64) -> Result<Option<Document<T>>> {
+    fn draw(&mut self, slot: usize, cursor: u64) -> Result<Option<Document<T>>> {
         let plan = &self.sources.runtime.plan;
-        // The lane of a packed evaluation takes all sources as one.
-        let eval_ops = self.sources.document_ops.as_ref().filter(|_| plan.settings.packs_eval());
-        if eval_ops.is_some() {
-            slot = plan.cursors_in_turn(cursor + 1).filter(|&cursor| cursor > 0).count() - 1;
-        }
-        let (source, mut document) = (&plan.sources[slot], self.readers[slot].pop()?);
+        // An evaluation that runs lanes is packed, and has no row to mask.
+        let eval_ops = self.sources.document_ops.as_ref().filter(|_| plan.settings.eval);
+        let (source, mut document) = (&plan.sources[slot], self.readers.pop(slot, cursor)?);
         let why = match document.value {
             Ok(ref value) if eval_ops.is_some_and(|ops| (ops.is_masked)(value)) => {
                 Rejection::Filtered
@@ -56,10 +62,14 @@ impl<T: Send + 'static> Supply for LaneSupply<'_, T> {
             return Ok(Some(document));
         }
         self.dropped_in_a_row += 1;
-        if eval_ops.is_none() && self.dropped_in_a_row >= source.max_dropped() {
+        if plan.settings.is_endless() && self.dropped_in_a_row >= source.max_dropped() {
             return Err(self.keeps_nothing(slot));
         }
         Ok(None)
+    }
+
+    fn source(&self, document: &Document<T>) -> usize {
+        self.sources.runtime.plan.slot(document.id.source)
     }
 
     fn length(&self, document: &Document<T>, key: usize) -> usize {
@@ -82,10 +92,5 @@ impl<T: Send + 'static> Supply for LaneSupply<'_, T> {
 
     fn epoch(&self, &Document { id, .. }: &Document<T>) -> Option<(u32, u64)> {
         self.sources.runtime.plan.source_of(id).small.then_some((id.source, id.epoch))
-    }
-
-    fn ends_before(&self, cursor: u64) -> bool {
-        let plan = &self.sources.runtime.plan;
-        plan.settings.packs_eval() && cursor >= plan.samples()
     }
 }

@@ -31,6 +31,11 @@ pub(super) fn collate(
                 }
                 at = cells.end;
                 tokens[cells.clone()].copy_from_slice(document.tokens(key));
+                if let Some((own_segments, own_positions)) = document.finished() {
+                    segments[cells.clone()].copy_from_slice(own_segments);
+                    positions[cells].copy_from_slice(own_positions);
+                    continue;
+                }
                 segments[cells.clone()].fill(segment);
                 positions[cells.clone()].copy_from_slice(&counting[..cells.len()]);
             }

@@ -8,11 +8,13 @@ use std::sync::Arc;
 pub use self::tokens::Packable;
 use self::tokens::Tokens;
 use crate::engine::DocumentOps;
-use crate::{Arrays, Batches, Packing, Pipeline};
+use crate::plan::SourceConfig;
+use crate::{Arrays, Batches, PackMode, Packing, Pipeline};
 
 impl<T: Packable + Send + 'static> Pipeline<T> {
-    /// Global batches of `rows` packed rows. A document that fits in a row stays whole, and one
-    /// with no token is dropped. For a longer one, see [`Packing::long`].
+    /// Global batches of `rows` packed rows. By default a document that fits in a row stays whole;
+    /// for a longer one, see [`Packing::long`]. One with no token is dropped. A source of
+    /// [finished rows](crate::Info::finished_rows) gives them as they are.
     ///
     /// ```
     /// use feedline_loader::{Array, Example, Memory, Packing, Pipeline, World};
@@ -28,20 +30,43 @@ impl<T: Packable + Send + 'static> Pipeline<T> {
     /// # Ok::<(), feedline_core::Error>(())
     /// ```
     pub fn batch_packed(self, rows: usize, packing: Packing) -> Batches<Arrays> {
-        let (for_stage, for_collate) = (packing.clone(), packing.clone());
-        let documents = self
-            .tag(&packing.names.join("\n"))
-            .stage("pack", move |sample: T, _, _, _| Tokens::new(&for_stage, &sample))
-            .each(|config| config.filters = true);
+        let stage = |(config, node): (SourceConfig, _)| {
+            let (mode, packing) = (config.pack_mode(&packing), packing.clone());
+            let source = Pipeline { branches: vec![(config, node)], seed: 0 };
+            let Some(mode) = mode else {
+                let length = packing.lengths.first().copied().unwrap_or(0);
+                let row = move |sample: T, _, _, _| Tokens::of_row(&sample, length).map(Some);
+                return source.stage("pack", row).branches;
+            };
+            source
+                .tag(&packing.names.join("\n"))
+                .stage("pack", move |sample: T, _, _, _| Tokens::new(&packing, mode, &sample))
+                .each(|config| config.filters = true)
+                .branches
+        };
+        let documents = Pipeline {
+            branches: self.branches.into_iter().flat_map(stage).collect(),
+            seed: self.seed,
+        };
+        let for_collate = packing.clone();
         let (mut settings, mut recipe) = documents
             .into_recipe(rows, move |rows, arrays| collate::collate(&for_collate, rows, arrays));
-        settings.packing = Some(packing);
         recipe.as_arrays = Some(|arrays| arrays);
         recipe.document_ops = Some(Arc::new(DocumentOps {
+            keys: packing.names.len(),
             length: |document, key| document.tokens(key).len(),
             split: Tokens::split,
             is_masked: Tokens::is_masked,
         }));
+        settings.packing = Some(packing);
         Batches::new(settings, recipe)
+    }
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Gives this source rows of its own in [`Pipeline::batch_packed`], which `mode` fills. Its
+    /// weight in a mix then counts rows, unless weights count tokens.
+    pub fn pack_alone(self, mode: PackMode) -> Self {
+        self.each(|config| config.pack_alone = Some(mode))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use feedline_core::lane::PackLong;
+use feedline_core::lane::{PackLong, PackMode};
 use feedline_core::{Error, Result};
 
 use crate::{Array, Collate, Example, Packing};
@@ -35,13 +35,19 @@ pub(super) struct Tokens {
     cells: Vec<i32>,
     /// The tokens at the start of every key that have been split off.
     skipped: usize,
+    /// Whether it is a finished row, whose segments and positions follow its tokens in `cells`.
+    is_row: bool,
     pub(super) truncated: bool,
     pub(super) carried: Example,
 }
 
 impl Tokens {
     /// The document of `sample`, unless it is empty or is to be dropped.
-    pub(super) fn new(packing: &Packing, sample: &impl Packable) -> Result<Option<Self>> {
+    pub(super) fn new(
+        packing: &Packing,
+        mode: PackMode,
+        sample: &impl Packable,
+    ) -> Result<Option<Self>> {
         let (mut cells, mut is_long, first) = (Vec::new(), false, packing.names.len() + 1);
         for (key, (name, &row)) in packing.names.iter().zip(&packing.lengths).enumerate() {
             let array = sample.tokens(name)?;
@@ -65,15 +71,47 @@ impl Tokens {
             return Ok(None);
         }
         let truncated = is_long && packing.long == PackLong::Truncate;
-        let document = Self { cells, skipped: 0, truncated, carried: sample.carried() };
-        if is_long && packing.long == PackLong::Split {
-            document.check_splittable(packing)?;
+        let document =
+            Self { cells, skipped: 0, is_row: false, truncated, carried: sample.carried() };
+        if mode == PackMode::Concat {
+            let cure = "set pack_mode to \"best-fit\"";
+            document.check_splittable(packing, "concat may cut any document", cure)?;
+        } else if is_long && packing.long == PackLong::Split {
+            let cure = "make the rows longer, or set pack_long to \"truncate\" or \"drop\"";
+            document.check_splittable(packing, "it is longer than a row", cure)?;
         }
         Ok(Some(document))
     }
 
+    /// A finished row of `length` cells, without its padding.
+    pub(super) fn of_row(sample: &impl Packable, length: usize) -> Result<Self> {
+        let [tokens, segments, positions] = Packing::columns_of("tokens").map(|name| {
+            let array = sample.tokens(&name)?;
+            match array.shape() == [length] {
+                true => Ok(array),
+                false => Err(Error::new(format!(
+                    "{name} has the shape {:?}, not [{length}]",
+                    array.shape()
+                ))),
+            }
+        });
+        let (tokens, segments, positions) = (tokens?, segments?, positions?);
+        let real = segments.values::<i32>()?.partition_point(|&segment| segment != 0);
+        let mut cells = Vec::with_capacity(2 + 3 * real);
+        cells.extend([2, 2 + real as i32]);
+        [tokens, segments, positions]
+            .iter()
+            .try_for_each(|it| it.append_as_i32(real, &mut cells))?;
+        Ok(Self { cells, skipped: 0, is_row: true, truncated: false, carried: sample.carried() })
+    }
+
+    /// The segments and the positions of a finished row.
+    pub(super) fn finished(&self) -> Option<(&[i32], &[i32])> {
+        self.is_row.then(|| self.cells[self.cells[1] as usize..].split_at(self.tokens(0).len()))
+    }
+
     /// Pieces line up only if all keys are cut at the same tokens.
-    fn check_splittable(&self, packing: &Packing) -> Result<()> {
+    fn check_splittable(&self, packing: &Packing, why: &str, cure: &str) -> Result<()> {
         let lengths = |key: usize| (self.tokens(key).len(), packing.lengths[key]);
         if (1..self.keys()).all(|key| lengths(key) == lengths(0)) {
             return Ok(());
@@ -84,10 +122,10 @@ impl Tokens {
         };
         let keys: Vec<String> = packing.names.iter().enumerate().map(describe).collect();
         Err(Error::new(format!(
-            "it is longer than a row, and keys of unequal lengths cannot be split: {}",
+            "{why}, and keys of unequal lengths cannot be split: {}",
             keys.join(", and ")
         ))
-        .cure("make the rows longer, or set pack_long to \"truncate\" or \"drop\""))
+        .cure(cure))
     }
 
     fn keys(&self) -> usize {
@@ -106,8 +144,8 @@ impl Tokens {
     pub(super) fn split(&mut self, length: usize) -> Self {
         let piece = self.start(length);
         self.skipped += length;
-        // The last piece may wait for a long time, and must not hold the whole document's memory.
-        if self.tokens(0).len() <= length {
+        // The rest may wait for a long time, and must not hold the whole document's memory.
+        if self.tokens(0).len() <= self.skipped {
             *self = self.start(usize::MAX);
         }
         piece
@@ -123,6 +161,6 @@ impl Tokens {
             cells.extend_from_slice(&tokens[..length.min(tokens.len())]);
             cells[key + 1] = cells.len() as i32;
         }
-        Self { cells, skipped: 0, truncated: false, carried: self.carried.clone() }
+        Self { cells, skipped: 0, is_row: false, truncated: false, carried: self.carried.clone() }
     }
 }

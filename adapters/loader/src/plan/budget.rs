@@ -44,12 +44,13 @@ impl Budget {
         let total = plan.settings.read_ahead.unwrap_or(DEFAULT_BYTES);
         let threads = if plan.is_columnar() { plan.threads } else { 0 };
         let sources = plan.sources.iter().enumerate();
-        let row_bytes: f64 =
-            sources.map(|(slot, one)| plan.mix.share(slot) * one.mean_bytes() as f64).sum();
+        let row_bytes: f64 = sources
+            .map(|(slot, one)| plan.schedule.max_share(slot) * one.mean_bytes() as f64)
+            .sum();
         let mut budget = Self {
             prefetch: plan.settings.prefetch.unwrap_or(DEFAULT_PREFETCH.max(2 * threads)),
             bytes_for_batches: total,
-            step_bytes: (row_bytes * plan.local_rows(0) as f64) as u64,
+            step_bytes: (row_bytes * plan.max_local_rows() as f64) as u64,
             lanes: Vec::new(),
             needed_for_windows: None,
         };
@@ -60,13 +61,13 @@ impl Budget {
     }
 
     fn share_with_lanes(&mut self, plan: &Plan, total: f64, row_bytes: f64) {
-        let lanes = plan.lanes().count() as f64;
+        let lanes = plan.streams() as f64;
         // For each source, the bytes of one window in every lane, and of those worth reading early.
         let sizes = |(slot, source): (usize, &PlannedSource)| {
             let info = &source.config.info;
             let windows = lanes * window_samples(plan, source) * source.mean_bytes() as f64;
             let early = match (info.remote, info.sequential) {
-                (true, false) => (FETCH_AHEAD_BYTES * plan.mix.share(slot) / windows)
+                (true, false) => (FETCH_AHEAD_BYTES * plan.schedule.max_share(slot) / windows)
                     .floor()
                     .clamp(1.0, MAX_WINDOWS_AHEAD),
                 (true, true) => 1.0,
@@ -100,7 +101,7 @@ impl Budget {
             self.lanes.push(LaneBudget {
                 read: unmapped.min(window as usize),
                 unmapped,
-                mapped: (half_of_rest / row_bytes * plan.mix.share(slot) / lanes) as usize,
+                mapped: (half_of_rest / row_bytes * plan.schedule.max_share(slot) / lanes) as usize,
             });
         }
     }

@@ -1,43 +1,52 @@
 //! What a run will do, for people and for logs.
 
-use std::fmt;
 use std::ops::Range;
 
-use feedline_core::{Finite, Layout, Shuffle};
+use feedline_core::lane::Weigh;
+use feedline_core::log::Pieces;
+use feedline_core::{Finite, Layout, Shuffle, Timeline};
 
-use super::Plan;
+use super::{Forecast, Lengths, Plan};
 use crate::{Info, World};
 
-/// What a run will do. It displays as a table of the sources: size, share, and epochs to come.
+/// What a run will do. It displays as a table: each source's share, tokens and epochs in each phase.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Description {
     /// The seed.
     pub seed: u64,
-    /// The global batch and its lanes.
+    /// The global batch at step 0, and its lanes.
     pub layout: Layout,
+    /// The batch and the rows of each step.
+    pub timeline: Timeline,
     /// This rank and the number of ranks.
     pub world: World,
-    /// The rows that this rank takes.
+    /// The rows that this rank takes at the first step. It takes the same part of every batch.
     pub rows: Vec<Range<usize>>,
     /// The first step.
     pub start: u64,
-    /// The step before which the run ends, if it does.
+    /// The step before which the run ends, if that is known. A packed run by epochs may end sooner.
     pub end: Option<u64>,
+    /// The passes over the data after which the run ends, if it does.
+    pub epochs: Option<u64>,
     /// Whether the run is an evaluation.
     pub eval: bool,
     /// Whether a row holds several documents.
     pub packed: bool,
-    /// Whether a long document comes in several pieces.
-    pub splits: bool,
+    /// Whether a document may come in several pieces.
+    pub pieces: Pieces,
+    /// The tokens that a row has room for, if rows are of tokens.
+    pub row_tokens: Option<u64>,
     /// The rows of an evaluation, without its padding.
     pub eval_rows: Option<u64>,
     /// Whether reaching a step without a checkpoint means reading all the samples before it.
     pub replays: bool,
-    /// A hash of the seed, the batch, the pipeline and the data.
+    /// A hash of the seed, the data, and the pipeline as it is at step 0.
     pub fingerprint: u64,
-    /// The sources with a weight above 0.
+    /// The sources with a weight above 0 in any phase.
     pub sources: Vec<SourceDescription>,
+    /// The phases, of which the first starts at step 0.
+    pub phases: Vec<PhaseDescription>,
 }
 
 /// One source of a run.
@@ -50,70 +59,89 @@ pub struct SourceDescription {
     pub name: Option<String>,
     /// Its size and its files.
     pub info: Info,
-    /// Its share of the samples, from 0 to 1.
+    /// Its share of the weights at the run's first step, from 0 to 1.
     pub share: f64,
     /// Its shuffle.
     pub shuffle: Shuffle,
     /// Whether some of its samples may be filtered out or skipped.
     pub selective: bool,
+    /// Whether its samples are documents that are packed.
+    pub packed: bool,
+}
+
+/// One phase of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PhaseDescription {
+    /// Its first step.
+    pub from_step: u64,
+    /// The rows of the global batch.
+    pub batch: usize,
+    /// The steps whose data is passed over before its first.
+    pub skip: u64,
+    /// What it takes from each of [`Description::sources`].
+    pub sources: Vec<Forecast>,
 }
 
 impl Plan {
-    pub(crate) fn describe(&self) -> Description {
-        let total: f64 = self.sources.iter().map(|one| one.config.info.samples() as f64).sum();
-        let sources = self.sources.iter().enumerate().map(|(slot, source)| SourceDescription {
-            number: source.config.number,
-            name: source.config.name.clone(),
-            info: source.config.info.clone(),
-            share: match self.settings.eval {
-                true => source.config.info.samples() as f64 / total.max(1.0),
-                false => self.mix.share(slot),
-            },
-            shuffle: source.order.shuffle(),
-            selective: source.config.selects(),
+    /// `lengths` has what is known of each slot's documents, or is empty.
+    pub(crate) fn describe(&self, lengths: &[Option<Lengths>]) -> Description {
+        let mut slots: Vec<usize> = (0..self.sources.len()).collect();
+        slots.sort_by_key(|&slot| self.sources[slot].config.number);
+        let phases = self.schedule.phases.iter().map(|phase| {
+            let forecasts = self.forecast(phase, lengths);
+            let sources = slots.iter().map(|&slot| forecasts[slot]).collect();
+            PhaseDescription {
+                from_step: phase.from_step,
+                batch: phase.batch,
+                skip: phase.skip,
+                sources,
+            }
+        });
+        let phases: Vec<PhaseDescription> = phases.collect();
+        let first = &phases[self.schedule.number_at(self.settings.start)];
+        let sources = slots.iter().zip(&first.sources).map(|(&slot, forecast)| {
+            let source = &self.sources[slot];
+            SourceDescription {
+                number: source.config.number,
+                name: source.config.name.clone(),
+                info: source.config.info.clone(),
+                share: forecast.share,
+                shuffle: source.order.shuffle(),
+                selective: source.config.selects(),
+                packed: source.packer.is_some(),
+            }
         });
         Description {
             seed: self.settings.seed,
-            layout: self.layout,
+            layout: self.timeline.layout(),
+            timeline: self.timeline.clone(),
             world: self.world.clone(),
             rows: self.rows.clone(),
             start: self.settings.start,
             end: self.end,
+            epochs: self.epochs(),
             eval: self.settings.eval,
-            packed: self.packer.is_some(),
-            splits: self.splits(),
+            packed: self.packs(),
+            pieces: self.pieces(),
+            row_tokens: self.row_cells(),
             eval_rows: self.finite.filter(|_| self.settings.eval).map(Finite::rows),
             replays: self.replays(),
             fingerprint: self.history.fingerprint,
             sources: sources.collect(),
+            phases,
         }
     }
-}
 
-impl fmt::Display for Description {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |source: &SourceDescription| source.name.clone().unwrap_or("data".into());
-        let width = self.sources.iter().map(|one| name(one).chars().count()).fold(6, usize::max);
-        let (steps, heading) = match self.end {
-            Some(end) => (end, format!("epochs by step {end}")),
-            None => (1000, "epochs in each 1000 steps".into()),
-        };
-        write!(f, "{:width$}  {:>14}  {:>6}  shuffle  {heading}", "source", "samples", "share")?;
-        for source in &self.sources {
-            let samples = source.info.samples();
-            let rows = steps as f64 * self.layout.batch() as f64 * source.share;
-            let whole_pass = self.eval_rows.is_some_and(|all| rows >= all as f64 * source.share);
-            let epochs = if whole_pass { 1.0 } else { rows / samples as f64 };
-            // Dropped samples and packed rows both use the source up sooner.
-            let least =
-                if source.selective && self.replays && !whole_pass { "at least " } else { "" };
-            let (name, share, shuffle) =
-                (name(source), 100.0 * source.share, source.shuffle.name());
-            write!(
-                f,
-                "\n{name:width$}  {samples:>14}  {share:>5.1}%  {shuffle:7}  {least}{epochs:.2}"
-            )?;
+    fn pieces(&self) -> Pieces {
+        let takes_turns = self.settings.weigh() == Weigh::Tokens
+            || self.sources.iter().any(|source| source.shared_packer().is_none());
+        match self.splits() {
+            false => Pieces::Whole,
+            true if self.schedule.is_steady() && !(takes_turns && self.sources.len() > 1) => {
+                Pieces::Consecutive
+            }
+            true => Pieces::Scattered,
         }
-        Ok(())
     }
 }

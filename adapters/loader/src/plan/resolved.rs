@@ -1,21 +1,32 @@
 //! A run's settings, resolved into orders, rows and an end.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use feedline_core::lane::{self, PackLong, Packer};
-use feedline_core::{Finite, History, Identity, Layout, Remainder, SampleId, Shuffle};
+use feedline_core::lane::{Packer, Rules};
+use feedline_core::{
+    Finite, History, Identity, Layout, Remainder, Result, SampleId, Shuffle, Timeline,
+};
 
-use super::{PlannedSource, Settings, SourceConfig};
+use super::{PlannedSource, Schedule, Settings, SourceConfig};
 use crate::World;
 
 pub(crate) struct Plan {
     pub(crate) settings: Settings,
     pub(crate) world: World,
+    /// The first phase's batch, cut into the *streams* of the orders. As a rule each lane has its own.
     pub(crate) layout: Layout,
+    pub(crate) schedule: Schedule,
+    pub(crate) timeline: Timeline,
+    /// This rank's rows of the batch at the run's first step. It has the same part of every batch.
     pub(crate) rows: Vec<Range<usize>>,
+    /// The lanes that have a row among those, at any step of the run.
+    pub(crate) lanes: Vec<usize>,
+    /// One for each slot.
     pub(crate) sources: Vec<PlannedSource>,
-    pub(crate) mix: lane::Mix,
-    pub(crate) packer: Option<Packer>,
+    /// The slot of each source's number.
+    pub(super) slots: Vec<Option<usize>>,
+    /// Where the samples end in the orders.
     pub(crate) finite: Option<Finite>,
     /// Whether lanes carry state from step to step.
     pub(crate) stateful: bool,
@@ -28,22 +39,43 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// What the lanes follow.
+    pub(crate) fn rules(&self) -> Result<Arc<Rules>> {
+        let Self { settings, sources, .. } = self;
+        let mut rules =
+            Rules::builder(self.timeline.clone(), sources.len()).weigh(settings.weigh());
+        for phase in self.schedule.phases.iter().filter(|phase| phase.has_new_weights) {
+            rules = rules.weights(phase.from_step, &phase.weights);
+        }
+        if let Some(packer) = sources.iter().find_map(PlannedSource::shared_packer) {
+            let sharing =
+                (0..sources.len()).filter(|&slot| sources[slot].shared_packer().is_some());
+            rules = rules.packer(packer.clone(), sharing);
+        }
+        for (slot, source) in sources.iter().enumerate() {
+            if let (Some(packer), Some(_)) = (&source.packer, source.config.pack_alone) {
+                rules = rules.packer(packer.clone(), [slot]);
+            }
+        }
+        if settings.packs_passes() {
+            let samples = sources.iter().map(|source| source.order.samples()).collect();
+            rules = rules.passes(
+                samples,
+                self.epochs().unwrap_or(1),
+                self.history.fresh_starts.clone(),
+            );
+        }
+        rules.build()
+    }
+
+    /// The passes over the data after which the run ends.
+    pub(crate) fn epochs(&self) -> Option<u64> {
+        if self.settings.eval { Some(1) } else { self.settings.epochs }
+    }
+
     /// The samples of all sources.
     pub(crate) fn samples(&self) -> u64 {
         self.sources.iter().fold(0, |sum, one| sum.saturating_add(one.config.info.samples()))
-    }
-
-    /// The number of positions that the run uses of a lane's stream of a source, where that is
-    /// known beforehand.
-    pub(crate) fn lane_end(&self, lane: usize, slot: usize) -> u64 {
-        if self.settings.packs_eval() {
-            return self.sources[slot].order.samples();
-        }
-        let Some(end) = self.end.filter(|_| !self.stateful) else { return u64::MAX };
-        let Some(last) = end.checked_sub(1) else { return 0 };
-        let width = self.layout.lane_width();
-        let in_last = self.real_rows(last).saturating_sub(lane * width).min(width);
-        last.saturating_mul(width as u64).saturating_add(in_last as u64)
     }
 
     /// Whether any step is left to run.
@@ -51,67 +83,38 @@ impl Plan {
         self.end.is_none_or(|end| end > self.settings.start)
     }
 
-    /// Whether the packer splits long documents.
+    fn packers(&self) -> impl Iterator<Item = &Packer> {
+        self.sources.iter().filter_map(|source| source.packer.as_ref())
+    }
+
+    /// Whether a row may hold several documents.
+    pub(crate) fn packs(&self) -> bool {
+        self.packers().next().is_some()
+    }
+
+    /// Whether a document may come in several pieces.
     pub(crate) fn splits(&self) -> bool {
-        self.packer.as_ref().is_some_and(|packer| packer.long() == PackLong::Split)
+        self.packers().any(Packer::splits)
     }
 
-    /// This rank's lanes.
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = usize> {
-        let width = self.layout.lane_width();
-        let rows = if self.history.shared_lane { &self.rows[..1] } else { &self.rows };
-        rows.iter().flat_map(move |rows| rows.start / width..rows.end.div_ceil(width))
+    /// The tokens that a row has room for, if rows are of tokens.
+    pub(crate) fn row_cells(&self) -> Option<u64> {
+        let packed = self.settings.packing.as_ref().map(|packing| packing.cells());
+        let finished = || self.sources.iter().find_map(|source| source.config.info.row_tokens());
+        packed.or_else(|| Some(finished()? as u64))
     }
 
-    /// How many of the global batch's rows at `step` lie before the end of the run.
-    pub(crate) fn real_rows(&self, step: u64) -> usize {
-        self.finite.map_or(self.layout.batch(), |finite| finite.real_rows(step))
+    /// The slot of the source with this number, if the run has it.
+    pub(crate) fn find_slot(&self, number: u32) -> Option<usize> {
+        *self.slots.get(number as usize)?
     }
 
-    /// The rows of this rank's batch at `step`, padding included.
-    pub(crate) fn local_rows(&self, step: u64) -> usize {
-        let short = self.settings.remainder == Remainder::Short && !self.settings.eval;
-        let end = if short { self.real_rows(step) } else { self.layout.batch() };
-        self.rows.iter().map(|rows| rows.end.min(end).saturating_sub(rows.start)).sum()
-    }
-
-    /// Appends the samples of this rank's rows at `step`, in a run whose lanes have no state.
-    pub(crate) fn ids(&self, step: u64, ids: &mut Vec<SampleId>) {
-        let real = self.real_rows(step);
-        for rows in self.rows.iter().filter(|rows| rows.start < real) {
-            let count = rows.end.min(real) - rows.start;
-            if let [source] = &self.sources[..] {
-                source.order.extend(step, rows.start, count, ids);
-                continue;
-            }
-            // The evaluation of a mix: its sources, one after the other.
-            let first = step * self.layout.batch() as u64 + rows.start as u64;
-            let mut start = 0;
-            for PlannedSource { config, .. } in &self.sources {
-                let end = (first + count as u64).saturating_sub(start).min(config.info.samples());
-                let id = |index| SampleId { source: config.number, epoch: 0, index };
-                ids.extend((first.saturating_sub(start)..end).map(id));
-                start += config.info.samples();
-            }
-        }
-    }
-
-    /// The place in `sources` of the source with this number.
     pub(crate) fn slot(&self, number: u32) -> usize {
-        self.sources.partition_point(|source| source.config.number < number)
+        self.find_slot(number).expect("a sample is of one of the run's sources")
     }
 
     pub(crate) fn source_of(&self, id: SampleId) -> &PlannedSource {
         &self.sources[self.slot(id.source)]
-    }
-
-    /// Each source's cursor, when a packed evaluation has drawn `drawn` samples of them in turn.
-    pub(crate) fn cursors_in_turn(&self, mut drawn: u64) -> impl Iterator<Item = u64> {
-        self.sources.iter().map(move |source| {
-            let cursor = drawn.min(source.order.samples());
-            drawn -= cursor;
-            cursor
-        })
     }
 
     pub(crate) fn is_sequential(&self) -> bool {
@@ -136,9 +139,15 @@ impl Plan {
         matches!(&self.sources[..], [source] if plain(&source.config)) && !self.settings.keys
     }
 
-    /// Whether reaching a step without a checkpoint means reading all the samples before it.
+    /// Whether reaching some step without a checkpoint means reading the samples before it.
     pub(crate) fn replays(&self) -> bool {
-        self.stateful && self.sources.iter().any(|source| source.config.selects())
+        self.first_selective_step().is_some()
+    }
+
+    /// The step from which the lanes' rows depend on the data, if they ever do.
+    pub(crate) fn first_selective_step(&self) -> Option<u64> {
+        let slot = self.sources.iter().position(|source| source.config.selects())?;
+        self.stateful.then(|| self.schedule.first_of(slot).from_step)
     }
 
     /// Whether the run goes on from a checkpoint that points into version 1 of the order.
@@ -149,12 +158,14 @@ impl Plan {
     /// The first step at which a lane with no saved state may have skipped a sample: 0, or the step
     /// after the job's last padded one, or the step up to which version 1 ran an evaluation.
     pub(crate) fn first_free_step(&self) -> u64 {
-        if self.settings.packs_eval() {
-            // Until then it had one document in each row.
+        if self.settings.packs_passes() {
+            // Until then an evaluation had one document in each row.
             return self.history.corrected_at;
         }
-        let steps =
-            |&epochs: &u64| self.sources[0].order.finite(epochs, Remainder::default()).steps();
+        let steps = |&epochs: &u64| {
+            self.timeline
+                .steps(self.sources[0].order.finite(epochs, Remainder::Pad), Remainder::Pad)
+        };
         self.history.fresh_starts.last().map_or(0, steps)
     }
 }

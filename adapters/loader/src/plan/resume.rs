@@ -1,13 +1,16 @@
 //! Whether a checkpoint fits a run, and what the run takes over from it.
 
-use feedline_core::lane::{self, LaneState, Packer};
-use feedline_core::{Error, Fingerprint, Identity, Place, Result, State};
+use feedline_core::{Error, Identity, Order, Remainder, Result, State};
 
+use super::identity::Identified;
 use super::{Plan, PlannedSource, SourceConfig};
 
 impl Plan {
     pub(super) fn take_over_checkpoint(&mut self) -> Result<()> {
-        let Some(state) = self.settings.state.clone() else { return Ok(()) };
+        let Some(state) = self.settings.state.clone() else {
+            self.restart_timeline(0);
+            return Ok(());
+        };
         match state.history() {
             Some(history) => {
                 state.check(&self.identity)?;
@@ -23,10 +26,12 @@ impl Plan {
             )));
         }
         self.check_lanes(&state)?;
-        if let Some(epoch) = self.epoch_after_padding(&state)
+        self.restart_timeline(0);
+        if let Some(epoch) = self.epoch_after_padding(&state)?
             && self.history.fresh_starts.last() < Some(&epoch)
         {
             self.history.fresh_starts.push(epoch);
+            self.restart_timeline(self.history.fresh_starts.len() - 1);
         }
         Ok(())
     }
@@ -35,7 +40,8 @@ impl Plan {
         (self.history.fingerprint, self.history.began_in_version_1) = (state.fingerprint(), true);
         if state.check(&self.identity_in_version_1(false)?).is_err() {
             state.check(&self.identity_in_version_1(true)?)?;
-            let faults = self.sources.iter().filter_map(|source| source.config.info.misread());
+            let sources = &self.sources[..self.schedule.begun(0)];
+            let faults = sources.iter().filter_map(|source| source.config.info.misread());
             self.corrections.extend(faults.map(|(_, fault)| fault.to_owned()));
         }
         if self.settings.packs_eval() {
@@ -46,32 +52,77 @@ impl Plan {
 
     /// The identity that version 1 gave this pipeline: with the data as it is, or as it was misread.
     fn identity_in_version_1(&self, misread: bool) -> Result<Identity> {
-        let as_then = |PlannedSource { config, .. }: &PlannedSource| {
+        let Self { settings, schedule, .. } = self;
+        let as_then = |PlannedSource { config, node, .. }: &PlannedSource| {
             let info =
                 config.info.misread().filter(|_| misread).map_or(&config.info, |then| then.0);
             let config = SourceConfig { info: info.clone(), ..config.clone() };
-            PlannedSource::new(config, self.layout, &self.settings)
+            let source = PlannedSource::new(config, *node, self.layout, settings)?;
+            Ok(PlannedSource { packer: source.packer.filter(|_| !settings.eval), ..source })
         };
         let sources = self.sources.iter().map(as_then).collect::<Result<Vec<_>>>()?;
-        let eval = self.settings.eval;
-        let packer = self.packer.as_ref().filter(|_| !eval);
-        let identity = identity(self.settings.seed, &sources, &self.mix, packer, eval);
-        Ok(if self.stateful && !eval { identity.stateful_lanes(self.layout) } else { identity })
+        let identity = Identified { settings, schedule, sources: &sources }.as_in_version_1();
+        let has_lanes = self.stateful && !settings.eval;
+        Ok(if has_lanes { identity.stateful_lanes(self.layout) } else { identity })
+    }
+
+    /// The order of a run by epochs, with the gaps that the job's padded steps have left in it.
+    fn order_with_gaps(&self) -> Order {
+        self.sources[0].order.clone().with_fresh_starts(&self.history.fresh_starts)
+    }
+
+    /// Makes the step after each padded one start with its epoch, from fresh start number `first` on.
+    fn restart_timeline(&mut self, first: usize) {
+        if self.settings.packs_passes() {
+            return;
+        }
+        let order = self.order_with_gaps();
+        for &epoch in &self.history.fresh_starts[first..] {
+            let step = self.timeline.steps(order.finite(epoch, Remainder::Pad), Remainder::Pad);
+            self.timeline.restart(step, order.epoch_start(epoch));
+        }
     }
 
     /// The epoch whose first samples would have filled the checkpoint's padded last step.
-    fn epoch_after_padding(&self, state: &State) -> Option<u64> {
-        let row = self.layout.batch().checked_sub(state.padding())?;
-        if self.settings.eval || state.padding() == 0 || row == 0 {
-            return None;
+    fn epoch_after_padding(&self, state: &State) -> Result<Option<u64>> {
+        let (order, step, padding) = (self.order_with_gaps(), state.step(), state.padding());
+        if self.settings.packs_epochs() {
+            let lane = state.lanes().first().filter(|lane| lane.waiting().is_empty());
+            let cursor = lane.and_then(|lane| lane.cursors().first()).copied().unwrap_or(0);
+            let is_between = cursor > 0 && cursor.is_multiple_of(order.samples());
+            return Ok(is_between.then(|| cursor / order.samples()));
         }
-        let order = self.sources[0].order.clone().with_fresh_starts(&self.history.fresh_starts);
-        order.epochs_before(Place { step: state.step().checked_sub(1)?, row })
+        if self.settings.eval || padding == 0 {
+            return Ok(None);
+        }
+        let finite = |epochs| order.finite(epochs, Remainder::Pad);
+        let delivered = self.timeline.turns_before(step).saturating_sub(padding as u128);
+        let (mut low, mut high) = (0, u64::MAX);
+        while low < high {
+            let middle = low.midpoint(high);
+            match u128::from(finite(middle).rows()) < delivered {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        let ends_here = self.timeline.steps(finite(low), Remainder::Pad) == step;
+        if ends_here && self.padding_before(finite(low), step) == padding {
+            return Ok(Some(low));
+        }
+        // After a change of the batch, some lanes may run out a step before the others.
+        match self.settings.epochs.map(|epochs| self.padding_before(finite(epochs), step)) {
+            Some(own) if own == padding => Ok(None),
+            _ => {
+                Err(Error::new("the checkpoint is among the padded last steps of a run by epochs")
+                    .cure("finish that run, and then resume it for longer"))
+            }
+        }
     }
 
     fn check_lanes(&self, state: &State) -> Result<()> {
         if state.lanes().is_empty() {
-            let filters = self.sources.iter().any(|source| source.config.filters);
+            let begun = &self.sources[..self.schedule.begun(state.step())];
+            let filters = begun.iter().any(|source| source.config.filters);
             if self.stateful && !self.settings.eval && state.step() > 0 && filters {
                 return Err(Error::new("the checkpoint is from a run by epochs, which masks what an endless run filters out")
                     .cure("resume it by epochs"));
@@ -79,13 +130,7 @@ impl Plan {
             return Ok(());
         }
         // Lanes that have skipped nothing are where a plain run would be.
-        let count = state.lanes()[0].cursors().first().copied().unwrap_or(0);
-        let covered: u128 = state.rows().iter().map(|rows| rows.len() as u128).sum();
-        let unskipped = |lane: &LaneState| *lane == LaneState::unskipped(lane.lane(), count);
-        let level = state.lanes().iter().all(unskipped)
-            && u128::from(count) * state.lanes().len() as u128
-                == covered * u128::from(state.step());
-        if !self.stateful && !level {
+        if !self.stateful && !state.is_level() {
             // Nothing is known of the lanes that ran past a stop.
             let skipped = if state.is_stopped() { "may have skipped" } else { "skipped" };
             return Err(Error::new(format!(
@@ -95,27 +140,4 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// Maps and `skip_errors` are left out, so that a run can resume with a mended map, or past the
-/// sample that ended it.
-pub(super) fn identity(
-    seed: u64,
-    sources: &[PlannedSource],
-    mix: &lane::Mix,
-    packer: Option<&Packer>,
-    eval: bool,
-) -> Identity {
-    let mut hash = mix.fingerprint(Fingerprint::new()).word(eval.into());
-    if let Some(packer) = packer {
-        hash = packer.fingerprint(hash);
-    }
-    for PlannedSource { config, .. } in sources {
-        hash =
-            hash.word(config.number.into()).word(config.filters.into()).word(config.tag.finish());
-    }
-    let identity = Identity::new(seed, sources[0].order.layout(), hash);
-    sources.iter().fold(identity, |identity, source| {
-        identity.source(&source.order, source.config.info.fingerprint)
-    })
 }

@@ -1,5 +1,6 @@
 //! One source of a run, with its order.
 
+use feedline_core::lane::Packer;
 use feedline_core::{Error, Layout, Order, Result, Shuffle};
 
 use super::{Settings, SourceConfig};
@@ -13,12 +14,20 @@ const SHARED_STREAM_BYTES: u64 = 64 << 20;
 pub(crate) struct PlannedSource {
     pub(crate) config: SourceConfig,
     pub(crate) order: Order,
+    /// Its place among the pipeline's sources that are open.
+    pub(crate) node: usize,
+    pub(crate) packer: Option<Packer>,
     /// Whether its lanes would read whole epochs ahead, unless they are held back.
     pub(crate) small: bool,
 }
 
 impl PlannedSource {
-    pub(super) fn new(config: SourceConfig, layout: Layout, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(
+        config: SourceConfig,
+        node: usize,
+        layout: Layout,
+        settings: &Settings,
+    ) -> Result<Self> {
         let info = &config.info;
         let shuffle = match settings.eval || config.stream {
             true => Shuffle::None,
@@ -55,7 +64,13 @@ impl PlannedSource {
                 (None, parts) => order.whole_files(parts.iter().map(|part| part.1)),
             };
         }
-        Ok(Self { order: order.build()?, config, small: false })
+        let packer = packer(&config, settings)?.filter(|_| !settings.eval || settings.packs_eval());
+        Ok(Self { order: order.build()?, config, node, packer, small: false })
+    }
+
+    /// Its packer, if other sources may have that one too.
+    pub(crate) fn shared_packer(&self) -> Option<&Packer> {
+        self.packer.as_ref().filter(|_| self.config.pack_alone.is_none())
     }
 
     /// What a sequential source should keep for lanes that read the same stream. `lanes` is the
@@ -87,5 +102,33 @@ impl PlannedSource {
     /// How many samples in a row may be dropped before the source counts as keeping nothing.
     pub(crate) fn max_dropped(&self) -> u64 {
         self.order.samples().saturating_mul(32).min(1_000_000)
+    }
+}
+
+/// The source's packer, if it has one. All the rows of a batch must have one shape.
+fn packer(config: &SourceConfig, settings: &Settings) -> Result<Option<Packer>> {
+    let (title, own) = (config.title(), config.info.row_tokens());
+    let unequal = |length: usize, others: String| {
+        Error::new(format!("{title} has rows of {length} tokens, but {others}"))
+            .cure("give all rows one length")
+    };
+    let Some(packing) = &settings.packing else {
+        if config.pack_alone.is_some() {
+            return Err(Error::new(format!("{title} is to be packed alone, but no row is packed"))
+                .cure("make the batches with `batch_packed`"));
+        }
+        let mut rows = settings.sources.iter().filter_map(|it| Some((it, it.info.row_tokens()?)));
+        return match own.zip(rows.next()) {
+            Some((own, (other, length))) if own != length => {
+                Err(unequal(own, format!("{} has rows of {length}", other.title())))
+            }
+            _ => Ok(None),
+        };
+    };
+    let packer = packing.packer(config.pack_mode(packing).unwrap_or_default())?;
+    match own {
+        None => Ok(Some(packer)),
+        Some(own) if packing.names == ["tokens"] && packing.lengths == [own] => Ok(None),
+        Some(own) => Err(unequal(own, format!("the packed rows are {}", packing.table()))),
     }
 }

@@ -57,7 +57,7 @@ impl Plan {
     }
 
     fn split_windows(&self, budget: &Budget) -> Option<String> {
-        let (lanes, mib) = (self.lanes().count(), budget.needed_for_windows?.div_ceil(1 << 20));
+        let (lanes, mib) = (self.streams(), budget.needed_for_windows?.div_ceil(1 << 20));
         Some(format!(
             "a window for each of this rank's {lanes} lanes does not fit in its read-ahead, so windows are fetched in parts, which takes more requests and bytes; use fewer lanes, or read ahead by {mib} MiB"
         ))

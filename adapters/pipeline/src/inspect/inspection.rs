@@ -32,7 +32,7 @@ pub(crate) fn inspect(spec: &Spec, registry: &Registry, samples: usize) -> Resul
         return Err(if problem.key.is_empty() { error } else { error.context(problem.key) });
     }
     let (used, unused): (Vec<_>, Vec<_>) =
-        (0..spec.sources.len()).partition(|&number| spec.sources[number].weight > 0.0);
+        (0..spec.sources.len()).partition(|&number| spec.uses(&spec.sources[number]));
     let sources = parallel_map(&used, THREADS, |&number| {
         SourceView::new(spec, number, registry, samples).map_err(|error| {
             match &spec.sources[number].name {

@@ -48,12 +48,12 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Where the setting with `problem` is, or else its source.
+/// Where the setting with `problem` is, or else its source or phase.
 fn span_of(text: &str, problem: &Problem) -> Option<Range<usize>> {
     let root = DeTable::parse(text).ok()?.into_inner();
-    let (table, key) = match (problem.source, problem.key.split_once('.')) {
-        (Some(number), _) => {
-            (root.get("source")?.get_ref().as_array()?.get(number)?, &*problem.key)
+    let (table, key) = match (problem.entry, problem.key.split_once('.')) {
+        (Some((list, number)), _) => {
+            (root.get(list)?.get_ref().as_array()?.get(number)?, &*problem.key)
         }
         (None, Some((table, key))) => (root.get(table)?, key),
         (None, None) => return Some(root.get(&*problem.key)?.span()),

@@ -2,4 +2,5 @@
 
 mod chunks;
 pub(crate) mod file;
+pub(crate) mod phase;
 pub(crate) mod value;

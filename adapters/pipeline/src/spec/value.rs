@@ -5,9 +5,11 @@ use std::fmt;
 use std::path::PathBuf;
 
 use feedline_core::Shuffle;
-use feedline_loader::PackLong;
+use feedline_loader::{PackLong, PackMode, Weigh};
 use feedline_storage::redact;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use super::phase::PhaseSpec;
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -50,11 +52,18 @@ pub struct Spec {
     pub pack_pool: Option<usize>,
     /// What becomes of a document that is longer than a row.
     pub pack_long: Option<PackLong>,
+    /// How rows are filled.
+    pub pack_mode: Option<PackMode>,
+    /// What the sources' weights count.
+    pub weigh: Option<Weigh>,
     /// The sources. A source's order depends on its place here.
     #[serde(rename = "source")]
     pub sources: Vec<SourceSpec>,
     /// The fields to pack, each with the length of its rows.
     pub pack: BTreeMap<String, usize>,
+    /// What changes at later steps.
+    #[serde(rename = "phase")]
+    pub phases: Vec<PhaseSpec>,
 }
 
 impl Default for Spec {
@@ -69,8 +78,11 @@ impl Default for Spec {
             skip_errors: false,
             pack_pool: None,
             pack_long: None,
+            pack_mode: None,
+            weigh: None,
             sources: Vec::new(),
             pack: BTreeMap::new(),
+            phases: Vec::new(),
         }
     }
 }
@@ -105,6 +117,8 @@ pub struct SourceSpec {
     pub fields: Option<Vec<String>>,
     /// Its ops.
     pub pp: Option<String>,
+    /// The fields to pack, if its rows hold no other source's documents.
+    pub pack: Option<BTreeMap<String, usize>>,
     /// Its shuffle.
     pub shuffle: Option<Shuffle>,
     /// The samples in a block of the `window` shuffle.
@@ -130,6 +144,7 @@ impl SourceSpec {
             require: Vec::new(),
             fields: None,
             pp: None,
+            pack: None,
             shuffle: None,
             block: None,
             split: None,
@@ -164,18 +179,34 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf
 
 /// A setting that cannot be used.
 pub(crate) struct Problem {
-    /// The number of the source that has it, and its key.
-    pub(crate) source: Option<usize>,
+    /// The list of tables and the number of the one that has it, and its key.
+    pub(crate) entry: Option<(&'static str, usize)>,
     pub(crate) key: String,
     pub(crate) message: String,
 }
 
 impl Spec {
+    /// Whether a source has a weight at any step.
+    pub(crate) fn uses(&self, source: &SourceSpec) -> bool {
+        let is_named = |name: &String| self.phases.iter().any(|phase| phase.uses(name));
+        source.weight > 0.0 || source.name.as_ref().is_some_and(is_named)
+    }
+
+    /// The packed fields and their lengths, which all rows have. Empty if nothing is packed.
+    pub(crate) fn packed(&self) -> &BTreeMap<String, usize> {
+        let mut own =
+            self.sources.iter().filter_map(|it| it.pack.as_ref().filter(|_| self.uses(it)));
+        if self.pack.is_empty() { own.next().unwrap_or(&self.pack) } else { &self.pack }
+    }
+
     /// The first setting that cannot be used, if there is one.
     pub(crate) fn problem(&self) -> Option<Problem> {
         const POSITIVE: &str = "it must be at least 1";
         const NO_PACK: &str = "there is no [pack] for this to set";
-        let packs = !self.pack.is_empty();
+        let packs = !self.packed().is_empty();
+        let weighs_nothing = self.weigh == Some(Weigh::Tokens)
+            && !packs
+            && self.sources.iter().any(|source| self.uses(source) && source.chunk.is_none());
         let version = format!("this feedline reads version {VERSION} of the pipeline file");
         let mut rules = vec![
             (None, "version".to_owned(), self.version != VERSION, &*version),
@@ -184,6 +215,13 @@ impl Spec {
             (None, "pack_pool".into(), self.pack_pool.is_some() && !packs, NO_PACK),
             (None, "pack_pool".into(), self.pack_pool == Some(0), POSITIVE),
             (None, "pack_long".into(), self.pack_long.is_some() && !packs, NO_PACK),
+            (None, "pack_mode".into(), self.pack_mode.is_some() && !packs, NO_PACK),
+            (
+                None,
+                "weigh".into(),
+                weighs_nothing,
+                "only rows of tokens have any to count: add [pack]",
+            ),
         ];
         rules.extend(
             self.pack.iter().map(|(name, &len)| (None, format!("pack.{name}"), len == 0, POSITIVE)),
@@ -194,6 +232,7 @@ impl Spec {
             let has_no_path = source.paths.is_empty() || source.paths.contains(&PathBuf::new());
             let has_fields =
                 source.fields.is_some() && packs && source.pp.is_none() && self.pp.is_none();
+            let pack = source.pack.as_ref().filter(|_| self.uses(source));
             let own = [
                 ("name", is_nameless || is_taken, "each source needs a name of its own"),
                 (
@@ -203,6 +242,18 @@ impl Spec {
                 ),
                 ("path", has_no_path, "the path is empty"),
                 ("fields", has_fields, "with [pack], only the packed fields are decoded"),
+                ("pack", pack.is_some_and(BTreeMap::is_empty), "it names no field"),
+                ("pack", pack.is_some_and(|it| it.values().any(|&len| len == 0)), POSITIVE),
+                (
+                    "pack",
+                    pack.is_some() && source.chunk.is_some(),
+                    "a chunk is a finished row, and is not packed",
+                ),
+                (
+                    "pack",
+                    pack.is_some_and(|it| it != self.packed()),
+                    "all rows must have the same fields and lengths",
+                ),
                 ("block", source.block == Some(0), POSITIVE),
             ];
             rules.extend(
@@ -213,7 +264,14 @@ impl Spec {
         }
         let is_empty = self.sources.iter().all(|source| source.weight == 0.0);
         rules.push((None, String::new(), is_empty, "there is no [[source]] with a weight above 0"));
-        let (source, key, _, message) = rules.into_iter().find(|rule| rule.2)?;
-        Some(Problem { source, key, message: message.into() })
+        if let Some((source, key, _, message)) = rules.into_iter().find(|rule| rule.2) {
+            let entry = source.map(|number| ("source", number));
+            return Some(Problem { entry, key, message: message.into() });
+        }
+        let names: Vec<&str> = self.sources.iter().filter_map(|it| it.name.as_deref()).collect();
+        self.phases.iter().enumerate().find_map(|(number, phase)| {
+            let (key, message) = phase.problem(&names)?;
+            Some(Problem { entry: Some(("phase", number)), key: key.into(), message })
+        })
     }
 }
