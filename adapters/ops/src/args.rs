@@ -98,12 +98,9 @@ pub trait FromLiteral: Sized {
 
 pub(crate) fn expected<T>(what: &str, literal: &Literal) -> Result<T> {
     let found = match literal {
-        Literal::None => "None".into(),
-        Literal::Bool(flag) => if *flag { "True" } else { "False" }.into(),
-        Literal::Int(number) => number.to_string(),
-        Literal::Float(number) => format!("{number:?}"),
         Literal::Text(text) => format!("\"{text:.30}\""),
         Literal::List(items) => format!("a list of {}", items.len()),
+        other => other.to_string(),
     };
     Err(Error::new(format!("expected {what}, not {found}")))
 }

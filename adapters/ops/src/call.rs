@@ -1,5 +1,7 @@
 //! The text of `pp`: calls joined by `|`, with Python's literals as arguments.
 
+use std::fmt;
+
 use feedline_core::{Error, Result};
 
 const MAX_BYTES: usize = 1 << 16;
@@ -66,6 +68,38 @@ impl Call {
             _ => Err(Error::new(format!("its argument {at} is not a string in quotes"))),
         };
         (1..).zip(&self.arguments).map(text).collect()
+    }
+}
+
+/// As Python writes it. The text parses to an equal value.
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("None"),
+            Self::Bool(flag) => f.write_str(if *flag { "True" } else { "False" }),
+            Self::Int(number) => write!(f, "{number}"),
+            Self::Float(number) => write!(f, "{number:?}"),
+            Self::Text(text) => {
+                let text = text.replace('\\', r"\\").replace('"', r#"\""#);
+                write!(f, "\"{}\"", text.replace('\n', r"\n").replace('\t', r"\t"))
+            }
+            Self::List(items) => {
+                let items: Vec<_> = items.iter().map(Self::to_string).collect();
+                write!(f, "[{}]", items.join(", "))
+            }
+        }
+    }
+}
+
+/// The text parses to an equal call.
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = self.keywords.iter().map(|(name, value)| format!("{name}={value}"));
+        let all: Vec<_> = self.arguments.iter().map(Literal::to_string).chain(named).collect();
+        match all.is_empty() {
+            true => f.write_str(&self.name),
+            false => write!(f, "{}({})", self.name, all.join(", ")),
+        }
     }
 }
 
@@ -239,6 +273,12 @@ mod tests {
         ] {
             assert_eq!(argument(text), Literal::Text(value.into()), "{text}");
         }
+    }
+
+    #[test]
+    fn a_call_is_written_as_it_is_read() {
+        let text = r#"f(None, True, -3, 1.0, 1e-30, [[], [2]], k="a\\b\"c'\n\t|é")"#;
+        assert_eq!(Call::parse_all(text).unwrap()[0].to_string(), text);
     }
 
     #[test]

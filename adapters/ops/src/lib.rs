@@ -13,21 +13,25 @@
 //! ```
 //!
 //! The ops are also plain functions, in [`array`](mod@array) and `vision`. The feature `image` adds the modules
-//! `image` and `vision`, and the ops on pictures.
+//! `image` and `vision`, and the ops on pictures. The feature `tokenize` adds the op of that name.
 
 mod args;
 pub mod array;
 mod builtin;
 mod call;
 pub mod decode;
+mod fingerprint;
 #[cfg(feature = "image")]
 pub mod image;
 mod keys;
 mod op;
+mod paths;
 mod pp;
 mod registry;
 mod simd;
 mod spelling;
+#[cfg(feature = "tokenize")]
+mod tokenizer;
 #[cfg(feature = "image")]
 pub mod vision;
 
@@ -35,5 +39,6 @@ pub use args::{Args, FromLiteral};
 pub use call::{Call, Literal};
 pub use keys::Keys;
 pub use op::{Access, Op};
+pub use paths::map_paths;
 pub use pp::Pp;
 pub use registry::Ops;

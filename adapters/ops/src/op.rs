@@ -14,6 +14,14 @@ pub trait Op: Any + Send + Sync {
     fn access(&self) -> Access {
         Access::Any
     }
+
+    /// For an op that reads a file: a stable hash of the file's contents and of the other
+    /// arguments. It stands for the op's call in fingerprints, and is part of [`Pp::pinned`].
+    ///
+    /// [`Pp::pinned`]: crate::Pp::pinned
+    fn pinned(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl<F: Fn(&mut Example, &mut SampleRng) -> Result<()> + Send + Sync + 'static> Op for F {

@@ -5,6 +5,7 @@ use std::fmt;
 use feedline_core::{Error, Fingerprint, Result, SampleRng};
 use feedline_loader::{Example, Footprint};
 
+use crate::fingerprint::{self, Signature};
 use crate::op::{Access, Op, covers};
 
 /// The bytes that the ops together may add to a sample.
@@ -21,11 +22,13 @@ pub(crate) struct Step {
 pub struct Pp {
     steps: Vec<Step>,
     accesses: Vec<Access>,
+    /// One for each op as it is written, whereas a step may be two ops fused.
+    signatures: Vec<Signature>,
 }
 
 impl Pp {
-    pub(crate) fn new(steps: Vec<Step>) -> Self {
-        Self { accesses: steps.iter().map(|step| step.op.access()).collect(), steps }
+    pub(crate) fn new(steps: Vec<Step>, signatures: Vec<Signature>) -> Self {
+        Self { accesses: steps.iter().map(|step| step.op.access()).collect(), steps, signatures }
     }
 
     /// Applies the ops in turn. An op's random numbers depend on `rng` and on its name, and not on
@@ -67,6 +70,25 @@ impl Pp {
         });
         // The prefix itself stands for all the fields that no op names.
         self.needs(prefix) || named.any(|name| name.starts_with(prefix) && self.needs(name))
+    }
+
+    /// The ops' names, in their order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.signatures.iter().map(|signature| signature.name.as_str())
+    }
+
+    /// A hash of the ops that belong in every pipeline's fingerprint, if there are any: each
+    /// `tokenize`, with its arguments and its file's contents but not its path. It is the same on
+    /// every machine and in every release.
+    pub fn pinned(&self) -> Option<u64> {
+        fingerprint::pinned(&self.signatures)
+    }
+
+    /// A hash of the ops that can change these fields of the result, or 0 if none can. Spacing,
+    /// quotes, the order of named arguments and a tokenizer's path do not count. It is the same on
+    /// every machine and in every release.
+    pub fn fingerprint_of(&self, fields: &[&str]) -> u64 {
+        fingerprint::of_fields(&self.signatures, fields)
     }
 }
 

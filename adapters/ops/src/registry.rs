@@ -8,8 +8,11 @@ use feedline_core::{Error, Fingerprint, Result};
 
 #[cfg(feature = "image")]
 use crate::builtin::pictures;
+#[cfg(feature = "tokenize")]
+use crate::builtin::tokenize;
 use crate::builtin::{absent, arrays, choice, fields, text};
 use crate::call::Call;
+use crate::fingerprint::Signature;
 use crate::op::Op;
 use crate::pp::{Pp, Step};
 use crate::spelling::suggest;
@@ -53,6 +56,8 @@ impl Default for Ops {
             .with("resize", pictures::resize)
             .with("resize_long", pictures::resize_long)
             .with("resize_small", pictures::resize_small);
+        #[cfg(feature = "tokenize")]
+        let ops = ops.with("tokenize", tokenize::tokenize);
         ops
     }
 }
@@ -71,22 +76,23 @@ impl Ops {
 
     /// Makes the ops of `pp`.
     pub fn compile(&self, pp: &str) -> Result<Pp> {
-        self.steps(pp).map(Pp::new).map_err(|error| error.context("pp"))
+        self.build(pp).map_err(|error| error.context("pp"))
     }
 
-    fn steps(&self, pp: &str) -> Result<Vec<Step>> {
+    fn build(&self, pp: &str) -> Result<Pp> {
         let calls = Call::parse_all(pp)?;
-        let mut steps: Vec<Step> = Vec::new();
+        let (mut steps, mut signatures) = (Vec::new(), Vec::new());
         for (at, call) in calls.iter().enumerate() {
             let make = self.0.get(&call.name).ok_or_else(|| self.unknown(&call.name))?;
             let earlier = calls[..at].iter().filter(|other| other.name == call.name).count();
             let key = Fingerprint::new().bytes(call.name.as_bytes()).word(earlier as u64);
             let op = make(call).map_err(|error| error.context(&call.name))?;
+            signatures.push(Signature::new(call, key, &*op));
             steps.push(Step { name: call.name.clone(), key, op });
             #[cfg(feature = "image")]
             pictures::fuse_last(&mut steps);
         }
-        Ok(steps)
+        Ok(Pp::new(steps, signatures))
     }
 
     fn unknown(&self, name: &str) -> Error {

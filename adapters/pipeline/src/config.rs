@@ -116,9 +116,10 @@ impl Config {
         self.each(|source| source.split = Some(split.into()))
     }
 
-    /// The ops of every source.
+    /// The ops of every source. A tokenizer's path is relative to the working directory.
     pub fn pp(self, pp: &str) -> Self {
-        self.each(|source| source.pp = Some(pp.into()))
+        let pp = file::with_absolute_paths(pp, Path::to_path_buf);
+        self.each(|source| source.pp = Some(pp.clone()))
     }
 
     /// The modulus of Criteo's categories.

@@ -39,7 +39,8 @@
 //! | Record and audit the order | [`recorder`], [`logs`] |
 //! | Report progress and take profiles | [`monitor`] |
 //!
-//! The feature `image` adds the module `image`. With `remote`, a name of data may be a URL.
+//! The feature `image` adds the module `image`, and `tokenize` the op of that name. With `remote`,
+//! a name of data may be a URL.
 
 mod config;
 mod decoder;

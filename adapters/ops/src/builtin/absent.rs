@@ -5,7 +5,7 @@ use feedline_core::Error;
 const PICTURE_OPS: &str = "central_crop decode decode_jpeg_and_inception_crop flip_lr \
     grayscale_to_rgb inception_crop randaug random_crop resize resize_long resize_small";
 
-const TOKENIZERS: &str = "bert_tokenize tok tokenize";
+const TOKENIZERS: &str = "bert_tokenize tok";
 
 const OTHERS: &str = "bin_nyu_depth central_crop_to_sequence choice_no_replacement \
     clip_i1k_label_names coco_panoptic convert_to_video crop_box det_fliplr draw_bbox getidx \
@@ -17,13 +17,14 @@ const OTHERS: &str = "bin_nyu_depth central_crop_to_sequence choice_no_replaceme
 /// Why `name` is not registered, if it is a real op.
 pub(crate) fn refusal(name: &str) -> Option<Error> {
     let is_in = |names: &str| names.split(' ').any(|other| other == name);
-    if is_in(PICTURE_OPS) {
+    if is_in(PICTURE_OPS) || name == "tokenize" {
+        let feature = if name == "tokenize" { name } else { "image" };
         let error = Error::new(format!("the op {name} is not in this build"));
-        return Some(error.cure("turn on feedline's feature `image`"));
+        return Some(error.cure(format!("turn on feedline's feature `{feature}`")));
     }
     let error = Error::new(format!("big_vision's op {name} is absent from feedline"));
     if is_in(TOKENIZERS) {
-        return Some(error.cure("store the tokens, or register a tokenizer as an op"));
+        return Some(error.cure("use tokenize, with a Hugging Face tokenizer.json"));
     }
     is_in(OTHERS).then(|| error.cure("a program can register its own op of that name"))
 }

@@ -7,3 +7,5 @@ pub(crate) mod fields;
 #[cfg(feature = "image")]
 pub(crate) mod pictures;
 pub(crate) mod text;
+#[cfg(feature = "tokenize")]
+pub(crate) mod tokenize;

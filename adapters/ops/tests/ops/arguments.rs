@@ -38,7 +38,6 @@ fn a_bad_call_is_refused_when_it_is_compiled() {
         ("keep()", "names no field"),
         ("strfmt('{a:3}')", "no format"),
         ("setdefault('a', None)", "not None"),
-        ("tokenize(max_len=16)", "tokenize is absent"),
         ("bert_tokenize", "bert_tokenize is absent"),
         ("lookup('a.txt')", "big_vision's op lookup is absent"),
         (&"flatten|".repeat(9000), "the limit is 65536"),

@@ -2,9 +2,12 @@
 
 mod arguments;
 mod common;
+mod fingerprints;
 mod general;
 mod needs;
 #[cfg(feature = "image")]
 mod pictures;
 #[cfg(feature = "image")]
 mod random;
+#[cfg(feature = "tokenize")]
+mod tokenize;

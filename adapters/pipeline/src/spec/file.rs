@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::path::{self, Path, PathBuf};
 
 use feedline_core::{Error, Result};
+use feedline_ops::map_paths;
 use feedline_storage::{Location, redact};
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
@@ -45,7 +47,24 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
     for source in &mut spec.sources {
         source.paths = source.paths.iter().map(|name| path.beside(name)).collect();
     }
+    let own = spec.sources.iter_mut().map(|source| &mut source.pp);
+    for pp in own.chain([&mut spec.pp]).flatten() {
+        *pp = with_absolute_paths(pp, |name| path.beside(name));
+    }
     Ok(spec)
+}
+
+/// `pp` with each file that it names found by `locate`, and independent of the working directory.
+pub(crate) fn with_absolute_paths(pp: &str, locate: impl Fn(&Path) -> PathBuf) -> String {
+    map_paths(pp, |name| {
+        let name = locate(name.as_ref());
+        let name = match Location::new(&name) {
+            Ok(Location::Path(local)) => path::absolute(&local).unwrap_or(local),
+            // A URL stays as it is. An error comes again when the file is read.
+            _ => name,
+        };
+        name.to_string_lossy().into()
+    })
 }
 
 /// Where the setting with `problem` is, or else its source.
