@@ -103,7 +103,7 @@ fn bad_usage_and_bad_input_exit_2_and_name_the_cause() {
         ("run DIGITS --batch 8 --threads 0", "threads"),
         ("run DIGITS --batch 8 --split val", "no split val"),
         ("run DIGITS --batch 8 --save DIGITS/digits-00.tar/state", "digits-00.tar/state"),
-        ("order --samples 9 --batch 12 --lanes 4 --shuffle window --rank 0 --ranks 3", "4 lanes"),
+        ("order --samples 9 --batch 12 --lanes 5 --steps 1", "5 lanes"),
         ("locate DIGITS --batch 8 --key absent", "absent"),
         ("index .", "holds no .tar"),
     ] {

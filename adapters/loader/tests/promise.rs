@@ -209,18 +209,13 @@ fn a_host_takes_any_rows_of_the_global_batch() {
 }
 
 #[test]
-fn a_plain_order_runs_on_ranks_that_split_lanes_and_a_filtered_one_says_why_not() {
-    let pipeline = Pipeline::new(Numbers::new(99));
-    let plain = pipeline.clone().batch(12).lanes(2).steps(9);
+fn ranks_may_split_lanes_and_a_plain_order_then_reads_nothing_twice() {
+    let source = Numbers::new(999);
+    let plain = Pipeline::new(source.clone()).batch(12).lanes(2).steps(9);
     assert_eq!(global(&plain, 3), global(&plain, 1));
-    let error = pipeline
-        .filter(|_| true)
-        .batch(12)
-        .lanes(2)
-        .start(World::new(0, 3))
-        .unwrap_err()
-        .to_string();
-    assert!(error.contains("3 ranks") && error.contains("2 lanes"), "{error}");
+    assert_eq!(source.read.load(Relaxed), 2 * 9 * 12);
+    let filtered = Pipeline::new(source).filter(|it| it % 3 > 0).batch(12).lanes(2).steps(9);
+    assert_eq!(global(&filtered, 3), global(&filtered, 1));
 }
 
 #[test]

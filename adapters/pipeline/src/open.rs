@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Fingerprint, Result};
 use feedline_formats::FileSet;
 use feedline_loader::{Arrays, Batches, Mix, PackMode, Packing, Pipeline, parallel_map};
 use feedline_ops::Pp;
@@ -144,6 +144,9 @@ fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Op
     if let Some(samples) = source.block {
         pipeline = pipeline.block(samples);
     }
+    if let Some(pp) = &pp {
+        pipeline = tagged(pipeline, pp, spec.packed().keys().filter(|_| source.chunk.is_none()));
+    }
     if source.pack.is_some() {
         pipeline = pipeline.pack_alone(spec.pack_mode.unwrap_or_default());
     } else if spec.pack.is_empty() && !spec.packed().is_empty() && source.chunk.is_none() {
@@ -158,4 +161,22 @@ fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Op
         });
     }
     Ok(Opened { pipeline, files, pp })
+}
+
+/// Makes a checkpoint depend on the ops that tokenize, and on those that decide the `packed` fields.
+fn tagged<'a>(
+    pipeline: Pipeline<Record>,
+    pp: &Pp,
+    packed: impl Iterator<Item = &'a String>,
+) -> Pipeline<Record> {
+    let packed = lowercase(packed);
+    let packed: Vec<&str> = packed.iter().map(String::as_str).collect();
+    let of_rows = if packed.is_empty() { 0 } else { pp.fingerprint_of(&packed) };
+    match (pp.pinned().unwrap_or(0), of_rows) {
+        (0, 0) => pipeline,
+        (pinned, of_rows) => {
+            let names = pp.names().collect::<Vec<_>>().join("|");
+            pipeline.tag_named("pp", &names, Fingerprint::new().word(pinned).word(of_rows))
+        }
+    }
 }
