@@ -105,14 +105,14 @@ mod tests {
 
     #[test]
     fn a_cut_is_not_made_inside_a_token_of_several_words() {
-        let lengths = |text: &str| text.split_inclusive(';').map(str::len).collect();
+        let lengths = |text: &str| text.split_inclusive(';').map(str::len).collect::<Vec<_>>();
         let text = "é b c d e f; ".repeat(400_000);
         assert!(joined(&text, lengths).unwrap() == lengths(&text));
     }
 
     #[test]
     fn ids_that_depend_on_distant_text_are_refused() {
-        let places = |text: &str| text.match_indices(' ').map(|it| it.0).collect();
+        let places = |text: &str| text.match_indices(' ').map(|it| it.0).collect::<Vec<_>>();
         let error = joined(&"word ".repeat(400_000), places).unwrap_err();
         assert!(error.to_string().contains("from byte 0 have no end of a word"), "{error}");
     }
