@@ -66,13 +66,15 @@ def loaders(dataset: Any, **options: Any) -> Readers:
     return {f"{workers} workers": read(workers) for workers in (0, os.cpu_count() or 1)}
 
 
-def streaming_datasets(kind: str, folder: Path) -> Iterable[Any]:
+def streaming_datasets(kind: str, folder: Path) -> Callable[[], Iterable[Any]]:
     import datasets
 
-    files = sorted(str(path) for path in folder.iterdir())
-    stream = datasets.load_dataset(kind, data_files=files, split="train", streaming=True)
-    batches: Iterable[Any] = stream.shuffle(0, buffer_size=10_000).iter(BATCH)
-    return batches
+    def read() -> Any:
+        files = sorted(str(path) for path in folder.iterdir())
+        stream = datasets.load_dataset(kind, data_files=files, split="train", streaming=True)
+        return stream.shuffle(0, buffer_size=10_000).iter(BATCH)
+
+    return read
 
 
 def taken(table: Any) -> Iterator[Any]:
@@ -96,7 +98,7 @@ def read_parquet(folder: Path) -> Readers:
 
     return {
         "pyarrow, all in memory": lambda: taken(pq.read_table(folder)),
-        "datasets, streaming": lambda: streaming_datasets("parquet", folder),
+        "datasets, streaming": streaming_datasets("parquet", folder),
     }
 
 
@@ -134,7 +136,7 @@ def read_jsonl(folder: Path) -> Readers:
 
     return {
         "pyarrow, all in memory": lambda: taken(pa.concat_tables(map(read_json, folder.iterdir()))),
-        "datasets, streaming": lambda: streaming_datasets("json", folder),
+        "datasets, streaming": streaming_datasets("json", folder),
     }
 
 
