@@ -46,6 +46,13 @@ impl Pp {
         Ok(())
     }
 
+    /// Says that only these fields of the result are used, so that fewer are [needed](Pp::needs).
+    #[must_use]
+    pub fn using_only(mut self, fields: impl IntoIterator<Item = String>) -> Self {
+        self.accesses.push(Access::Keep(fields.into_iter().collect()));
+        self
+    }
+
     /// Whether the result may depend on the input field `field`, or hold it. If not, the field need
     /// not be read.
     pub fn needs(&self, field: &str) -> bool {

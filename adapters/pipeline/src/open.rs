@@ -130,7 +130,10 @@ fn packing(spec: &Spec) -> Packing {
 
 fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Opened> {
     let pp = source.pp.as_ref().or(spec.pp.as_ref());
-    let pp = pp.map(|pp| options.registry.ops.compile(pp).map(Arc::new)).transpose()?;
+    let pp = pp.map(|pp| options.registry.ops.compile(pp)).transpose()?;
+    let packed = lowercase(spec.packed().keys().filter(|_| source.chunk.is_none()));
+    let pp =
+        pp.map(|pp| Arc::new(if packed.is_empty() { pp } else { pp.using_only(packed.clone()) }));
     let shards = options.registry.shards(source)?.columns(columns(spec, source, pp.as_ref()));
     let files = Arc::new(shards.on_progress(&*options.progress).open()?);
     let format = files.format();
@@ -145,7 +148,12 @@ fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Op
         pipeline = pipeline.block(samples);
     }
     if let Some(pp) = &pp {
-        pipeline = tagged(pipeline, pp, spec.packed().keys().filter(|_| source.chunk.is_none()));
+        pipeline = tagged(pipeline, pp, &packed);
+    }
+    if let Some(chunk) = source.chunk {
+        let eos = source.eos.map_or(String::new(), |eos| format!(", eos {eos}"));
+        let shown = format!("{chunk} (overlap {}{eos})", source.overlap.unwrap_or(0));
+        pipeline = pipeline.tag_named("chunk", &shown, Fingerprint::new().bytes(shown.as_bytes()));
     }
     if source.pack.is_some() {
         pipeline = pipeline.pack_alone(spec.pack_mode.unwrap_or_default());
@@ -164,12 +172,7 @@ fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Op
 }
 
 /// Makes a checkpoint depend on the ops that tokenize, and on those that decide the `packed` fields.
-fn tagged<'a>(
-    pipeline: Pipeline<Record>,
-    pp: &Pp,
-    packed: impl Iterator<Item = &'a String>,
-) -> Pipeline<Record> {
-    let packed = lowercase(packed);
+fn tagged(pipeline: Pipeline<Record>, pp: &Pp, packed: &[String]) -> Pipeline<Record> {
     let packed: Vec<&str> = packed.iter().map(String::as_str).collect();
     let of_rows = if packed.is_empty() { 0 } else { pp.fingerprint_of(&packed) };
     match (pp.pinned().unwrap_or(0), of_rows) {

@@ -147,15 +147,15 @@ fn a_checkpoint_from_other_weights_filters_or_packing_is_refused() {
     let open = |text: &str| config(folder.path(), text).unwrap().open().unwrap();
     let state = open(&file).start(World::single()).unwrap().state();
     assert!(open(&file).resume(state.clone()).start(World::single()).is_ok());
-    for (from, to) in [
-        ("weight = 1", "weight = 2"),
-        ("[\"cls\"]", "[\"raw\"]"),
-        ("tokens = 8", "tokens = 9"),
-        ("seed = 7", "seed = 7\npack_pool = 1"),
+    for (from, to, words) in [
+        ("weight = 1", "weight = 2", "weights { web = 1, b = 1 }, not { web = 2, b = 1 }"),
+        ("[\"cls\"]", "[\"raw\"]", "another pipeline"),
+        ("tokens = 8", "tokens = 9", "pack { tokens = 8 }, not { tokens = 9 }"),
+        ("seed = 7", "seed = 7\npack_pool = 1", "pack_pool 64, not 1"),
     ] {
         let error =
             open(&file.replace(from, to)).resume(state.clone()).start(World::single()).unwrap_err();
-        assert!(error.to_string().contains("another pipeline"), "{to}: {error}");
+        assert!(error.to_string().contains(words), "{to}: {error}");
     }
 }
 
