@@ -10,18 +10,6 @@ use feedline_core::log::{Header, Process};
 use crate::scan::Scanned;
 use crate::timeline::{Span, Timeline, are_uneven};
 
-/// Phases give launches different batches, so their rows are compared as parts of this one.
-const COMMON_BATCH: u64 = 1 << 62;
-
-pub(crate) fn in_common_batch(mut process: Process) -> Process {
-    let batch = std::mem::replace(&mut process.batch, COMMON_BATCH).max(1);
-    let scale = |row: u64| {
-        (u128::from(row.min(batch)) * u128::from(COMMON_BATCH) / u128::from(batch)) as u64
-    };
-    process.rows.iter_mut().for_each(|rows| *rows = scale(rows.start)..scale(rows.end));
-    process
-}
-
 /// Launches with the same first step and world size deliver the same batches, so they are grouped.
 fn launch_of(process: &Process) -> (u64, u32) {
     (process.first_step, process.ranks)

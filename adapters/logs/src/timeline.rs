@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use feedline_core::audit::Facts;
 use feedline_core::log::Process;
 
-use crate::launch::in_common_batch;
 use crate::loaders::{LoggedLoader, Modality};
 use crate::scan::{Owner, Scanned, Segment};
 use crate::spool::Chunk;
@@ -43,6 +42,18 @@ impl Span {
     pub(crate) fn drawn_end(&self) -> u64 {
         self.drawn_at.saturating_add(self.logged[1] - self.logged[0])
     }
+}
+
+/// Phases give launches different batches, so their rows are compared as parts of this one.
+const COMMON_BATCH: u64 = 1 << 62;
+
+fn in_common_batch(mut process: Process) -> Process {
+    let batch = std::mem::replace(&mut process.batch, COMMON_BATCH).max(1);
+    let scale = |row: u64| {
+        (u128::from(row.min(batch)) * u128::from(COMMON_BATCH) / u128::from(batch)) as u64
+    };
+    process.rows.iter_mut().for_each(|rows| *rows = scale(rows.start)..scale(rows.end));
+    process
 }
 
 /// The segments of one rank in one file.
