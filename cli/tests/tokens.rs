@@ -48,7 +48,7 @@ fn a_resume_is_refused_with_other_ids_and_not_with_a_moved_tokenizer() {
         (&*own, "other.json", "pp tokenize in source number 1, but with other contents"),
         ("eos=0", "eos=1", "tokenize"),
         ("eos=0)", "eos=0)|pad_to_shape([999], key=\"tokens\")", "not tokenize|pad_to_shape"),
-        ("batch = 8", "batch = 8\npack_mode = 'concat'", "pack_mode concat"),
+        ("batch = 8", "batch = 8\npack_mode = 'concat'", "pack_mode best-fit, not concat"),
         ("batch = 8", "batch = 8\nweigh = 'tokens'", "weigh tokens"),
         ("tokens = 32", "tokens = 64", "pack { tokens = 32 }, not { tokens = 64 }"),
         ("batch = 8", "batch = 16", "from_step = 3\n    batch = 16"),
@@ -69,6 +69,8 @@ fn bad_keys_are_named_with_their_lines() {
     for (keys, tables, words) in [
         ("weigh = 'tokens'", "", ["a.toml:3", "add [pack]"]),
         ("pack_mode = 'concat'", "", ["a.toml:3", "there is no [pack]"]),
+        ("", "[pack]\npack_mode = 'concat'", ["a.toml:12", "above all tables"]),
+        ("", "[phase]\nfrom_step = 1", ["a.toml:11", "two brackets"]),
         ("pack_mode = 'wrap'", "[pack]\ntokens = 8", ["a.toml:3", "`concat`"]),
         ("", "pack = { tokens = 9 }\n[pack]\ntokens = 8", ["a.toml:11", "same fields and lengths"]),
         (
@@ -151,4 +153,43 @@ fn the_metrics_count_each_sources_tokens_and_the_padding() {
     let events = fs::read_dir(folder.path().join("board")).unwrap().next().unwrap().unwrap();
     let events = String::from_utf8_lossy(&fs::read(events.path()).unwrap()).into_owned();
     assert!(["tokens/stories", "tokens/sums", "padding"].iter().all(|tag| events.contains(tag)));
+}
+
+#[test]
+fn a_later_source_that_cannot_be_tokenized_is_refused_at_the_start() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("late.jsonl"), "{\"content\": \"words\"}\n").unwrap();
+    let late = "[[source]]\nname = 'late'\npath = 'late.jsonl'\nweight = 0\n[[phase]]\nfrom_step = 900\nweights = { late = 1 }";
+    write(&folder, "a.toml", "", &format!("{SOURCES}{late}\n[pack]\ntokens = 8"));
+    refusal(&folder, "run a.toml --steps 1", &["the phase from step 900", "late.jsonl/0", "text"]);
+}
+
+#[test]
+fn chunks_mix_with_text_that_the_files_ops_tokenize() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("t.bin"), [1; 4000]).unwrap();
+    let chunks = "[[source]]\nname = 'bin'\npath = 't.bin'\nformat = 'tokens'\ndtype = 'uint16'\nchunk = 8\nweight = 2";
+    write(
+        &folder,
+        "a.toml",
+        "weigh = 'tokens'\npack_mode = 'concat'",
+        &format!("{SOURCES}{chunks}\n[pack]\ntokens = 8"),
+    );
+    let said = outcome(&folder, "run a.toml --steps 20").2;
+    assert!(said.contains("640 from bin (50.0%)"), "{said}");
+}
+
+#[test]
+fn a_few_packed_documents_are_not_taken_for_a_repeated_order() {
+    let folder = tempfile::tempdir().unwrap();
+    for seed in 0..8 {
+        let source =
+            "[[source]]\npath = 'TEXT/sums.jsonl'\nsplit = 'train[:7]'\n[pack]\ntokens = 64";
+        write(&folder, "a.toml", &format!("seed = {seed}"), source);
+        output(&folder, &format!("run a.toml --steps 30 --log logs-{seed}"));
+        assert!(
+            !findings(&folder, &format!("logs-{seed}")).contains(&"same-order".into()),
+            "{seed}"
+        );
+    }
 }

@@ -50,7 +50,7 @@ pub(super) fn judge(case: &mut Case<'_>) {
         (Some(samples), _) => vec![samples],
         (None, Some(run)) if run.filtered => {
             return case.notes.push(
-                "The pipeline leaves samples out on purpose, so none counts as missing.".into(),
+                "A filter, or a packer that meets an empty document, leaves samples out, so none counts as missing.".into(),
             );
         }
         (None, Some(run)) if run.details.phases.iter().any(|phase| phase.skip > 0) => {

@@ -11,7 +11,7 @@ use crate::{Fingerprint, SampleRng};
 /// A score below this is a finding.
 const POOR: f64 = 0.4;
 /// With fewer samples than this, any order could be a fair draw.
-const MIN_SAMPLES: usize = 24;
+pub(super) const MIN_SAMPLES: usize = 24;
 /// This many pairs estimate the score to within half a percent.
 const PAIRS: usize = 1 << 16;
 

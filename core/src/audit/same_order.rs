@@ -10,9 +10,11 @@ use alloc::{format, vec};
 use hashbrown::HashMap;
 
 use super::census::RankCount;
+use super::poor_shuffle::MIN_SAMPLES;
 use super::verdict::{Advice, Case, EXAMPLES, Evidence};
 use super::{Census, Clock, Delivery, Kind, Sample};
 use crate::Fingerprint;
+use crate::log::Key;
 
 /// The longest recurrences of each rank are kept.
 const KEPT: usize = 32;
@@ -230,6 +232,17 @@ impl SameOrderOrReplay {
             &self.matchers[recurrence.rank as usize],
             &case.census.ranks[recurrence.rank as usize],
         );
+        // A few shuffled samples come in a like order by chance, the more so if packed by length.
+        if let Some(run) = case.facts.run.as_ref().filter(|run| run.shuffle != "none")
+            && let Some(Key::Stored { source, .. }) =
+                recurrence.keys.first().map(|&it| case.keys.get(it))
+            && run
+                .sources
+                .get(source as usize)
+                .is_some_and(|it| (1..MIN_SAMPLES as u64).contains(&it.samples))
+        {
+            return None;
+        }
         let (lag, length) = (recurrence.lag as f64, recurrence.length() as f64);
         let is_whole = |batch: f64| {
             let pass = matcher.pass / batch;

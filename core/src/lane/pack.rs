@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Fingerprint, Result};
 
-const DEFAULT_POOL: usize = 64;
 const MAX_POOL: usize = 1 << 16;
 const MAX_LENGTH: usize = 1 << 24;
 
@@ -88,6 +87,9 @@ pub struct Packer {
 }
 
 impl Packer {
+    /// The documents that may wait in a lane, unless [`Packer::with_pool`] says otherwise.
+    pub const DEFAULT_POOL: usize = 64;
+
     /// Rows with these lengths, one for each key, filled from a pool of 64 documents.
     pub fn new(lengths: &[usize]) -> Result<Self> {
         if lengths.is_empty() {
@@ -99,7 +101,7 @@ impl Packer {
             )));
         }
         let (long, mode) = (PackLong::default(), PackMode::default());
-        Ok(Self { lengths: lengths.to_vec(), pool: DEFAULT_POOL, long, mode })
+        Ok(Self { lengths: lengths.to_vec(), pool: Self::DEFAULT_POOL, long, mode })
     }
 
     /// Lets this many documents wait in each lane. A pool of 1 is next fit.

@@ -26,9 +26,12 @@ impl Identified<'_> {
             identity = identity.pack_long(packer.long());
         }
         if let (Some(packing), Some(packer)) = (&self.settings.packing, self.shared_packer()) {
-            let pool = Setting::new("pack_pool", packer.pool());
-            let pool = (packer.mode() == PackMode::BestFit).then_some(pool);
-            identity = identity.settings([Setting::new("pack", packing.table())]).settings(pool);
+            let pool = Setting::new("pack_pool", packing.pool.unwrap_or(Packer::DEFAULT_POOL));
+            // Another mode is among the settings already.
+            let mode = (packer.mode() == PackMode::BestFit)
+                .then(|| Setting::new("pack_mode", packer.mode()));
+            identity =
+                identity.settings([Setting::new("pack", packing.table()), pool]).settings(mode);
         }
         let is_named = self.sources[0].config.name.is_some();
         identity.settings(is_named.then(|| self.weights(&self.schedule.phases[0])))

@@ -11,7 +11,7 @@ use feedline_core::{Error, Result};
 pub struct Packing {
     pub(crate) names: Vec<String>,
     pub(crate) lengths: Vec<usize>,
-    pool: Option<usize>,
+    pub(super) pool: Option<usize>,
     pub(crate) long: PackLong,
     pub(crate) mode: PackMode,
     pub(crate) weigh: Weigh,

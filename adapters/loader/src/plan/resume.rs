@@ -3,6 +3,7 @@
 use feedline_core::{Error, Identity, Order, Remainder, Result, State};
 
 use super::identity::Identified;
+use super::rows::least_epochs;
 use super::{Plan, PlannedSource, SourceConfig};
 
 impl Plan {
@@ -97,17 +98,10 @@ impl Plan {
         }
         let finite = |epochs| order.finite(epochs, Remainder::Pad);
         let delivered = self.timeline.turns_before(step).saturating_sub(padding as u128);
-        let (mut low, mut high) = (0, u64::MAX);
-        while low < high {
-            let middle = low.midpoint(high);
-            match u128::from(finite(middle).rows()) < delivered {
-                true => low = middle + 1,
-                false => high = middle,
-            }
-        }
-        let ends_here = self.timeline.steps(finite(low), Remainder::Pad) == step;
-        if ends_here && self.padding_before(finite(low), step) == padding {
-            return Ok(Some(low));
+        let epochs = least_epochs(|epochs| u128::from(finite(epochs).rows()) >= delivered);
+        let ends_here = self.timeline.steps(finite(epochs), Remainder::Pad) == step;
+        if ends_here && self.padding_before(finite(epochs), step) == padding {
+            return Ok(Some(epochs));
         }
         // After a change of the batch, some lanes may run out a step before the others.
         match self.settings.epochs.map(|epochs| self.padding_before(finite(epochs), step)) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use feedline_core::{Finite, Layout, Remainder, Result, SampleId};
+use feedline_core::{Error, Finite, Layout, Remainder, Result, SampleId};
 
 use super::{Plan, PlannedSource};
 use crate::World;
@@ -84,6 +84,23 @@ impl Plan {
             .fold(0, u64::saturating_add)
             .try_into()
             .unwrap_or(usize::MAX)
+    }
+
+    /// See [`Loader::epoch_end`](crate::Loader::epoch_end).
+    pub(crate) fn epoch_end(&self, step: u64) -> Result<u64> {
+        let end = self.end.unwrap_or(u64::MAX);
+        let source = match &self.sources[..] {
+            _ if self.settings.eval => return Ok(end),
+            [source] if !source.config.filters => source,
+            _ => {
+                let problem = "a mix, a filter or packing has no step at which an epoch ends";
+                return Err(Error::new(problem).cure("count steps"));
+            }
+        };
+        let steps = |epochs| {
+            self.timeline.steps(source.order.finite(epochs, Remainder::Pad), Remainder::Pad)
+        };
+        Ok(steps(least_epochs(|epochs| steps(epochs) > step)).min(end))
     }
 
     /// This rank's rows at `step`, in a run whose lanes have no state.
@@ -192,4 +209,14 @@ impl Plan {
         let Some(end) = self.end.filter(|_| !self.stateful) else { return u64::MAX };
         self.timeline.rows_in(stream, self.timeline.turns_before(end)).min(self.real_rows(stream))
     }
+}
+
+/// The least number of epochs that is `enough`. Any larger number must be enough too.
+pub(super) fn least_epochs(enough: impl Fn(u64) -> bool) -> u64 {
+    let (mut low, mut high) = (0, u64::MAX);
+    while low < high {
+        let middle = low.midpoint(high);
+        (low, high) = if enough(middle) { (low, middle) } else { (middle + 1, high) };
+    }
+    low
 }

@@ -81,7 +81,13 @@ impl Description {
             };
             let (name, samples, shuffle) =
                 (name(source), source.info.samples(), source.shuffle.name());
-            let tokens = tokens(&usage.tokens.map_or("?".into(), rounded));
+            let about = if source.packed && self.sources.len() + self.epochs.iter().len() > 1 {
+                "~"
+            } else {
+                ""
+            };
+            let tokens =
+                tokens(&usage.tokens.map_or("?".into(), |it| format!("{about}{}", rounded(it))));
             write!(f, "\n{name:width$}  {samples:>14}  {share:>6}  {shuffle:7}  {tokens}{epochs}")?;
         }
         Ok(())

@@ -20,7 +20,8 @@ impl Plan {
             self.warn_of_correction(&faults.join(", and "));
         }
         let remote = self.sources.iter().find_map(|source| self.remote_cost(source));
-        let warnings = [remote, self.split_windows(budget), self.unused_block()];
+        let warnings =
+            [remote, self.split_windows(budget), self.unused_block(), self.shared_lanes()];
         let warnings: Vec<String> = warnings.into_iter().flatten().collect();
         if self.world.rank() == 0 && !warnings.is_empty() {
             WARNED.call_once(|| warnings.into_iter().for_each(warn));
@@ -61,6 +62,15 @@ impl Plan {
         Some(format!(
             "a window for each of this rank's {lanes} lanes does not fit in its read-ahead, so windows are fetched in parts, which takes more requests and bytes; use fewer lanes, or read ahead by {mib} MiB"
         ))
+    }
+
+    fn shared_lanes(&self) -> Option<String> {
+        let (lanes, own) =
+            (self.timeline.layout().lanes(), self.rows.iter().map(|it| it.len()).sum::<usize>());
+        let times = self.lanes.len() as f64 / lanes as f64 * self.first_batch() as f64 / own as f64;
+        (self.runs_lanes() && !self.history.shared_lane && times > 2.0).then(|| {
+            format!("ranks share the job's {lanes} lanes, so each reads and maps {times:.0} times its share; a new job can have more lanes, up to its first batch")
+        })
     }
 
     fn unused_block(&self) -> Option<String> {

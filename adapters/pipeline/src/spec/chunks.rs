@@ -14,7 +14,12 @@ impl SourceSpec {
         let length = match (self.chunk, self.overlap, self.eos) {
             (Some(length), ..) => length,
             (None, Some(_), _) => return Err(("overlap", NO_CHUNK)),
-            (None, None, Some(_)) => return Err(("eos", NO_CHUNK)),
+            (None, None, Some(_)) => {
+                return Err((
+                    "eos",
+                    "there is no chunk for this to set; for text, give eos to `tokenize`",
+                ));
+            }
             (None, None, None) => return Ok(None),
         };
         if !(1..=Chunks::MAX_LENGTH as u64).contains(&length) {

@@ -31,7 +31,11 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
         let (problem, line) = (redact(&problem.to_string()), redact(line));
         Error::new(format!("{path}:{}: {problem}\n  {line:.200}", number + 1))
     };
-    let invalid = |error: toml::de::Error| at(error.span().unwrap_or(0..0), &error.message());
+    let invalid = |error: toml::de::Error| {
+        let span = error.span().unwrap_or(0..0);
+        let cure = misplaced(&text[..span.start], error.message());
+        cure.into_iter().fold(at(span, &error.message()), Error::cure)
+    };
     let mut spec = match toml::from_str(&text).map_err(invalid)? {
         Versioned { version: Some(version) } if version != VERSION => {
             Spec { version, ..Spec::default() }
@@ -52,6 +56,16 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
         *pp = with_absolute_paths(pp, |name| path.beside(name));
     }
     Ok(spec)
+}
+
+/// The cure for two slips with TOML's tables. `before` is the text before the value that has `problem`.
+fn misplaced(before: &str, problem: &str) -> Option<&'static str> {
+    let table = before.lines().map(str::trim).rfind(|line| line.starts_with('['));
+    if problem.ends_with("map, expected a sequence") {
+        return Some("write [[source]] and [[phase]] with two brackets");
+    }
+    (table == Some("[pack]") && problem.ends_with("expected usize"))
+        .then_some("this line is within [pack]; the file's own keys go above all tables")
 }
 
 /// `pp` with each file that it names found by `locate`, and independent of the working directory.

@@ -199,6 +199,12 @@ impl Spec {
         if self.pack.is_empty() { own.next().unwrap_or(&self.pack) } else { &self.pack }
     }
 
+    pub(crate) fn check(&self) -> feedline_core::Result<()> {
+        let Some(Problem { key, message, .. }) = self.problem() else { return Ok(()) };
+        let error = feedline_core::Error::new(message);
+        Err(if key.is_empty() { error } else { error.context(key) })
+    }
+
     /// The first setting that cannot be used, if there is one.
     pub(crate) fn problem(&self) -> Option<Problem> {
         const POSITIVE: &str = "it must be at least 1";
