@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline_core::{Error, Result};
 use feedline_logs::{Drawing, Log, LoggedLoader, Modality, Reader};
@@ -94,7 +93,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let drawing = Drawing::new()
         .size(args.heatmap_steps, args.heatmap_samples)?
         .gain(args.heatmap_gain)?
@@ -118,5 +117,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else {
         terminal::print(format_args!("loader {}\n{path}: {picture}", log.loader()))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

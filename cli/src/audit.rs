@@ -1,7 +1,6 @@
 //! `feedline audit`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline_core::{Error, Result};
 
@@ -31,7 +30,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let log = args.logs.read()?;
     let verdict = log.audit(args.samples)?;
     if let Some(path) = &args.report {
@@ -42,5 +41,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } else {
         terminal::print(&verdict)?;
     }
-    Ok(ExitCode::from(u8::from(verdict.has_errors())))
+    Ok(u8::from(verdict.has_errors()))
 }

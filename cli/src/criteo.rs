@@ -1,7 +1,6 @@
 //! `feedline criteo`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline_core::Result;
 use feedline_criteo::{Convert, Prepare, Split, sort_days};
@@ -58,7 +57,7 @@ struct Job {
     threads: Option<u16>,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let (Command::Prepare { job, .. } | Command::Convert(job)) = &args.command;
     let threads = job.threads.unwrap_or(0).into();
     let progress = terminal::progress("writing");
@@ -87,5 +86,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         "{}: {train} train rows, and {test} test and {val} val rows from {last}",
         job.out.display()
     ))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

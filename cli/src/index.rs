@@ -1,7 +1,6 @@
 //! `feedline index`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline::{Config, Result};
 
@@ -37,7 +36,7 @@ pub(crate) struct Args {
     keep_indexes: bool,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let config = args
         .chunks
         .apply(Config::new(&args.data)?)
@@ -49,5 +48,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         report.warnings.iter().for_each(feedline::warn);
         terminal::print(report)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -1,7 +1,6 @@
 //! `feedline inspect`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline::{Config, Result};
 
@@ -31,7 +30,7 @@ pub(crate) struct Args {
     report: Option<PathBuf>,
 }
 
-pub(crate) fn run(Args { source, samples, seed, report }: Args) -> Result<ExitCode> {
+pub(crate) fn run(Args { source, samples, seed, report }: Args) -> Result<u8> {
     let samples = samples.unwrap_or(if report.is_some() { 12 } else { 4 });
     let inspection = source.config()?.with(seed, Config::seed).inspect(samples.into())?;
     // First, so that a closed pipe does not lose it.
@@ -39,5 +38,5 @@ pub(crate) fn run(Args { source, samples, seed, report }: Args) -> Result<ExitCo
         inspection.report(path)?;
     }
     terminal::print(&inspection)?;
-    Ok(ExitCode::from(u8::from(inspection.failures() > 0)))
+    Ok(u8::from(inspection.failures() > 0))
 }

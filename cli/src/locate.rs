@@ -1,7 +1,7 @@
 //! `feedline locate`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline::{Checkpoints, Config, Result, Sighting, World};
 
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     data: DataFlags,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let mut batches = args.data.open(Config::without_decoding)?;
     if args.finite {
         batches = batches.epochs(args.epochs);
@@ -45,10 +45,15 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         batches = batches.resume(state);
     }
     let sightings = batches.locate(&args.key, args.epochs)?;
-    if sightings.is_empty() {
+    let seen: BTreeSet<u64> = sightings.iter().map(|one| one.id.epoch).collect();
+    let is_absent = |epoch: &u64| !seen.contains(epoch);
+    let absent: Vec<String> =
+        (0..args.epochs).filter(is_absent).take(10).map(|it| it.to_string()).collect();
+    if !absent.is_empty() {
         terminal::note(format_args!(
-            "{} is in the data, but is not delivered in {} epochs",
-            args.key, args.epochs
+            "{} is in the data, but is not delivered in epoch {}: it is dropped, a phase skips it, or its source has no weight by then",
+            args.key,
+            absent.join(", ")
         ));
     }
     for Sighting { place, id, .. } in sightings {
@@ -58,5 +63,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             false => format!("epoch {epoch}: step {step}, row {row}"),
         })?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

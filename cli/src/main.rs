@@ -1,55 +1,5 @@
-//! The `feedline` command: parses flags, calls one library function, prints.
+//! The `feedline` command.
 
-mod analyze;
-mod audit;
-mod criteo;
-mod flags;
-mod index;
-mod inspect;
-mod locate;
-mod order;
-mod run;
-mod shards;
-mod terminal;
-
-use std::io::ErrorKind;
-use std::process::ExitCode;
-
-use clap::Parser;
-
-/// Feeds a training run, and proves what it fed.
-#[derive(Parser)]
-#[command(name = "feedline", version)]
-enum Command {
-    Run(Box<run::Args>),
-    Inspect(inspect::Args),
-    Order(order::Args),
-    Locate(locate::Args),
-    Index(index::Args),
-    #[command(alias = "analyze-debug")]
-    Analyze(analyze::Args),
-    Audit(audit::Args),
-    Shards(shards::Args),
-    Criteo(criteo::Args),
-}
-
-fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Run(args) => run::run(*args),
-        Command::Inspect(args) => inspect::run(args),
-        Command::Order(args) => order::run(args),
-        Command::Locate(args) => locate::run(args),
-        Command::Index(args) => index::run(args),
-        Command::Shards(args) => shards::run(args),
-        Command::Analyze(args) => analyze::run(args),
-        Command::Audit(args) => audit::run(args),
-        Command::Criteo(args) => criteo::run(args),
-    };
-    outcome.unwrap_or_else(|error| {
-        if error.cause().is_some_and(|io: &std::io::Error| io.kind() == ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        terminal::note(format_args!("error: {error}"));
-        ExitCode::from(2)
-    })
+fn main() -> std::process::ExitCode {
+    feedline_cli::main(std::env::args_os()).into()
 }

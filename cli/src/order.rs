@@ -1,7 +1,6 @@
 //! `feedline order`.
 
 use std::io::{self, BufWriter, Write};
-use std::process::ExitCode;
 
 use feedline::{Error, Layout, Order, Result};
 
@@ -29,7 +28,7 @@ pub(crate) struct Args {
     ranks: RankFlags,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     if args.steps.is_some_and(|end| end < args.from_step) {
         return Err(Error::new("--steps is below --from-step").cure("both are counted from 0"));
     }
@@ -51,5 +50,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         writeln!(out)
     });
     printed.and_then(|()| out.flush()).map_err(terminal::stdout_error)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

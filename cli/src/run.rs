@@ -3,7 +3,6 @@
 use std::io;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use feedline::logs::Format;
 use feedline::monitor::{Monitor, ProfilePlan, Profiles, Schedule, TensorBoard, Terminal};
@@ -131,7 +130,7 @@ impl Watch {
     }
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let Args { prefetch, read_ahead, data, ranks, length, output, watch } = args;
     let world = ranks.world()?;
     let mut batches = data.open(|config| {
@@ -146,7 +145,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if length.eval {
         batches = batches.eval();
     }
-    let mut description = batches.describe(world.clone())?;
+    let description;
     if let Some(folder) = &length.resume {
         let last = length.from_step.unwrap_or(u64::MAX);
         let state = Checkpoints::new(folder).up_to_for(last, &batches, &world)?;
@@ -158,6 +157,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         if let Some(end) = description.end.filter(|&end| end <= step) {
             terminal::note(format_args!("no step is left, since the run stops before step {end}"));
         }
+    } else {
+        description = batches.describe(world.clone())?;
     }
     let is_mix = description.sources.iter().any(|source| source.name.is_some());
     let has_plan = is_mix || description.row_tokens.is_some() || description.phases.len() > 1;
@@ -189,7 +190,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let summary = run.finish();
     let Some(signal) = stop.signal() else {
         terminal::note(summary?);
-        return Ok(ExitCode::SUCCESS);
+        return Ok(0);
     };
     match summary {
         Ok(summary) => {
@@ -197,5 +198,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         }
         Err(error) => terminal::note(format_args!("stopped, and not saved: {error}")),
     }
-    Ok(ExitCode::from(128 + signal))
+    Ok(128 + signal)
 }

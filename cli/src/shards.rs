@@ -1,7 +1,5 @@
 //! `feedline shards`.
 
-use std::process::ExitCode;
-
 use feedline::Result;
 use feedline::file::expand_braces;
 use feedline::nemo::ShardSampler;
@@ -43,7 +41,7 @@ pub(crate) struct Args {
     ranks: RankFlags,
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(args: Args) -> Result<u8> {
     let urls = args
         .urls
         .iter()
@@ -65,5 +63,5 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             sampler.pass(pass).into_iter().map(|shard| urls[shard].as_str()).collect();
         terminal::print(line.join(" "))?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -36,8 +36,12 @@ impl Schema {
             own.map(|(name, kind)| (name.clone(), (kind.clone(), file.clone()))).collect();
         if own.is_empty() {
             let names: Vec<&str> = groups.schema.iter().map(|(name, _)| &**name).collect();
-            return Err(Error::new(format!("{file} has none of the fields that are wanted"))
-                .cure(format!("its columns are: {}", names.join(", "))));
+            return Err(Error::new(format!("{file} has none of the fields that are wanted")).cure(
+                format!(
+                    "its columns are: {}; to pack text, `tokenize` it in `pp`",
+                    names.join(", ")
+                ),
+            ));
         }
         let differ = |problem: String| {
             Err(Error::new(problem)

@@ -78,7 +78,8 @@ impl<B: Default + Send + 'static> Batches<B> {
         self.set(|settings| (settings.start, settings.state) = (step, None))
     }
 
-    /// Goes on from a state that covers this rank's rows, saved on any world size.
+    /// Goes on from a state that was saved on any world size. If it is only some ranks', the lanes
+    /// that it lacks are replayed from step 0.
     pub fn resume(self, state: State) -> Self {
         let step = state.step();
         self.resume_at(state, step)
@@ -146,14 +147,14 @@ impl<B: Default + Send + 'static> Batches<B> {
     }
 
     /// As [`Batches::describe`], with the tokens and the epochs of packed sources. To estimate them,
-    /// it reads up to 512 documents or a MiB of each.
+    /// it reads up to 512 documents or a MiB of each. It fails if those of a later phase's source all do.
     pub fn estimate(&self, world: World) -> Result<Description> {
         let plan = self.plan(world)?;
         if plan.settings.packing.is_none() {
             return Ok(plan.describe(&[]));
         }
         let threads = Threads::start(plan)?;
-        Ok(threads.runtime.plan.describe(&self.recipe.measure(&threads.runtime)))
+        Ok(threads.runtime.plan.describe(&self.recipe.measure(&threads.runtime)?))
     }
 
     /// Starts the threads, which begin to prefetch at once.

@@ -30,8 +30,8 @@ pub struct Loader<B: Default> {
     threads: Threads,
     /// The steps from `step` on that are ready or being made.
     pending: VecDeque<Pending<B>>,
-    /// When the loop last had to wait, and at which step.
-    last_wait: (Instant, u64),
+    /// The last time that the loop had to wait.
+    stall: Option<Stall>,
     step: u64,
     lanes: Vec<LaneState>,
     named: HashSet<(u32, u64)>,
@@ -41,6 +41,26 @@ pub struct Loader<B: Default> {
 struct Pending<B: Default> {
     receiver: Receiver<Result<Finished<B>>>,
     received: Option<Result<Finished<B>>>,
+}
+
+impl<B: Default> Pending<B> {
+    /// Whether the step has come within `timeout`.
+    fn wait(&mut self, timeout: Duration) -> bool {
+        if self.received.is_none() {
+            self.received = match self.receiver.recv_timeout(timeout) {
+                Ok(finished) => Some(finished),
+                Err(RecvTimeoutError::Disconnected) => Some(Err(worker_lost())),
+                Err(RecvTimeoutError::Timeout) => None,
+            };
+        }
+        self.received.is_some()
+    }
+}
+
+struct Stall {
+    step: u64,
+    since: Instant,
+    warn_after: Duration,
 }
 
 impl<B: Default + Send + 'static> Loader<B> {
@@ -53,7 +73,7 @@ impl<B: Default + Send + 'static> Loader<B> {
             engine,
             threads,
             pending: VecDeque::new(),
-            last_wait: (Instant::now(), step),
+            stall: None,
             step,
             lanes,
             named: HashSet::new(),
@@ -98,6 +118,12 @@ impl<B: Default + Send + 'static> Loader<B> {
         self.plan().describe(&[])
     }
 
+    /// The step before which the epoch of `step` ends. Its last batch may hold the first
+    /// samples of the next. A run that mixes, filters or packs has no such step.
+    pub fn epoch_end(&self, step: u64) -> Result<u64> {
+        self.plan().epoch_end(step)
+    }
+
     /// A handle on the counters: time waited, time in each stage, samples dropped.
     pub fn probe(&self) -> Probe {
         Probe(Arc::clone(self.counters()))
@@ -114,42 +140,47 @@ impl<B: Default + Send + 'static> Loader<B> {
         }
     }
 
-    fn receive(&mut self, Pending { receiver, received }: Pending<B>) -> Result<Finished<B>> {
-        if let Some(finished) = received.or_else(|| receiver.try_recv().ok()) {
-            return finished;
+    /// Waits up to `timeout` for the next item, and says whether `next` would now return at once.
+    pub fn wait(&mut self, timeout: Duration) -> bool {
+        if self.ended || self.pending.front_mut().is_none_or(|next| next.wait(Duration::ZERO)) {
+            return true;
+        }
+        if timeout.is_zero() {
+            return self.is_stopped();
         }
         let (_span, started) = (tracing::info_span!("wait").entered(), Instant::now());
+        if self.stall.as_ref().is_none_or(|stall| stall.step != self.step) {
+            self.start_waiting(started);
+        }
+        let is_ready = self.pending[0].wait(timeout) || self.is_stopped();
+        self.counters().totals.lock().waited += started.elapsed();
+        let is_due = |stall: &&mut Stall| !is_ready && stall.since.elapsed() >= stall.warn_after;
+        if let Some(stall) = self.stall.as_mut().filter(is_due) {
+            stall.warn_after = stall.warn_after.saturating_mul(2);
+            let (step, waited) = (stall.step, stall.since.elapsed());
+            let stage = self.counters().busiest().unwrap_or("lanes");
+            warn(format_args!(
+                "step {step} has not come for {waited:.0?}: waiting on the stage {stage}"
+            ));
+        }
+        is_ready
+    }
+
+    fn start_waiting(&mut self, now: Instant) {
+        let stall = Stall { step: self.step, since: now, warn_after: self.warn_after() };
         // Waking the loop for each of many tiny steps takes a good part of the time that they take,
         // so it sleeps until several are ready.
-        let (since, step) = std::mem::replace(&mut self.last_wait, (started, self.step));
-        let tiny =
-            (started - since).as_nanos() < TINY_STEP.as_nanos() * u128::from(self.step - step);
-        let later = self.pending.len() / 2;
-        if let Some(later) =
-            self.pending.get_mut(later).filter(|later| tiny && later.received.is_none())
-        {
-            later.received = later.receiver.recv_timeout(8 * TINY_STEP).ok();
-        }
-        let mut warn_after =
-            self.plan().settings.warn_after.unwrap_or(WARN_AFTER).max(Duration::from_millis(1));
-        let finished = loop {
-            match receiver.recv_timeout(warn_after.min(POLL)) {
-                Ok(finished) => break finished,
-                Err(RecvTimeoutError::Disconnected) => break Err(worker_lost()),
-                Err(RecvTimeoutError::Timeout) if self.is_stopped() => break Err(worker_lost()),
-                Err(RecvTimeoutError::Timeout) if started.elapsed() < warn_after => {}
-                Err(RecvTimeoutError::Timeout) => {
-                    let (step, waited) = (self.step, started.elapsed());
-                    let stage = self.counters().busiest().unwrap_or("lanes");
-                    warn(format_args!(
-                        "step {step} has not come for {waited:.0?}: waiting on the stage {stage}"
-                    ));
-                    warn_after = warn_after.saturating_mul(2);
-                }
-            }
+        let is_tiny = |last: Stall| {
+            (now - last.since).as_nanos() < TINY_STEP.as_nanos() * u128::from(self.step - last.step)
         };
-        self.counters().totals.lock().waited += started.elapsed();
-        finished
+        if self.stall.replace(stall).is_some_and(is_tiny) {
+            let later = self.pending.len() / 2;
+            self.pending[later].wait(8 * TINY_STEP);
+        }
+    }
+
+    fn warn_after(&self) -> Duration {
+        self.plan().settings.warn_after.unwrap_or(WARN_AFTER).max(Duration::from_millis(1))
     }
 
     fn count(&mut self, rows: usize, samples: usize, tally: Tally) {
@@ -216,6 +247,7 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
     type Item = Result<Batch<B>>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        while !self.wait(self.warn_after().min(POLL)) {}
         if self.ended || self.is_stopped() {
             return None;
         }
@@ -223,7 +255,7 @@ impl<B: Default + Send + 'static> Iterator for Loader<B> {
             self.finish();
             return self.check_kept().err().map(Err);
         };
-        let finished = self.receive(pending).inspect_err(|_| {
+        let finished = pending.received.unwrap_or_else(|| Err(worker_lost())).inspect_err(|_| {
             self.ended = true;
             self.threads.stop();
         });

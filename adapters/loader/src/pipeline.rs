@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Fingerprint, Result, SampleId, SampleRng, Setting, Shuffle};
 
-use crate::array::collate_arrays;
+use crate::array::{collate_arrays, collate_with_masks};
 use crate::engine::Recipe;
 use crate::node::{Node, SourceNode, StageNode};
 use crate::plan::{Settings, SourceConfig};
@@ -133,6 +133,17 @@ impl<T: Send + 'static> Pipeline<T> {
         self.stage(name, map).each(|config| config.maps += 1)
     }
 
+    /// A map and a filter in one: the samples for which `map` gives `None` are dropped.
+    pub fn try_filter_map<U: Send + 'static>(
+        self,
+        map: impl Fn(T, &mut SampleRng) -> Result<Option<U>> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let map =
+            move |sample: T, seed, id, number| map(sample, &mut SampleRng::new(seed, id, number));
+        self.stage("map", map)
+            .each(|config| (config.maps, config.filters) = (config.maps + 1, true))
+    }
+
     /// Adds a stage that is given the seed, the sample's id and the number of maps before it.
     pub(crate) fn stage<U: Send + 'static>(
         self,
@@ -186,7 +197,7 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         T: Collate,
     {
-        self.batch_arrays_with(rows, T::collate)
+        self.batch_arrays_with(rows, collate_with_masks)
     }
 
     /// As [`Pipeline::batch_arrays`], with `collate` in place of [`Collate::collate`].
@@ -194,10 +205,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self,
         rows: usize,
         collate: impl Fn(&Rows<'_, T>, &mut Arrays) -> Result<()> + Send + Sync + 'static,
-    ) -> Batches<Arrays>
-    where
-        T: Collate,
-    {
+    ) -> Batches<Arrays> {
         let (settings, mut recipe) =
             self.into_recipe(rows, move |rows, out| collate_arrays(rows, &collate, out));
         recipe.as_arrays = Some(|arrays| arrays);

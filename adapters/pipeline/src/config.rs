@@ -4,13 +4,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use feedline_core::{Error, Result, Shuffle};
+use feedline_core::{Error, Result, SampleRng, Shuffle};
 use feedline_formats::IndexReport;
-use feedline_loader::{Arrays, Batches};
+use feedline_loader::{Arrays, Batches, Example};
 use feedline_storage::Location;
 
+use crate::dataset::Dataset;
 use crate::inspect::{Inspection, inspect};
 use crate::open::{Options, open};
+use crate::own::{OwnExamples, OwnMap};
 use crate::registry::Registry;
 use crate::spec::file;
 use crate::spec::value::{SourceSpec, Spec};
@@ -43,7 +45,14 @@ impl From<Spec> for Config {
         Self {
             spec,
             file: None,
-            options: Options { registry, decode: true, checksums: false, progress },
+            options: Options {
+                registry,
+                decode: true,
+                checksums: false,
+                progress,
+                examples: None,
+                map: None,
+            },
         }
     }
 }
@@ -148,6 +157,36 @@ impl Config {
         self.set(|config| config.spec.skip_errors = true)
     }
 
+    /// Takes `count` examples from `load`, in place of the files of the only source. A checkpoint
+    /// knows them only by their number.
+    pub fn examples(
+        self,
+        count: u64,
+        load: impl Fn(u64) -> Result<Example> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|config| {
+            config.options.examples = Some(OwnExamples { count, load: Arc::new(load) })
+        })
+    }
+
+    /// Transforms each example of every source, after its ops and before any packing. It takes the
+    /// place of an earlier map.
+    pub fn map(
+        self,
+        map: impl Fn(Example, &mut SampleRng) -> Result<Example> + Send + Sync + 'static,
+    ) -> Self {
+        let map = Arc::new(move |example, rng: &mut _| map(example, rng).map(Some));
+        self.set(|config| config.options.map = Some(OwnMap { map, filters: false }))
+    }
+
+    /// As [`Config::map`], and drops the examples for which `map` gives `None`.
+    pub fn filter_map(
+        self,
+        map: impl Fn(Example, &mut SampleRng) -> Result<Option<Example>> + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|config| config.options.map = Some(OwnMap { map: Arc::new(map), filters: true }))
+    }
+
     /// The formats and ops to choose from, in place of the built-in ones alone.
     pub fn registry(self, registry: Registry) -> Self {
         self.set(|config| config.options.registry = registry)
@@ -176,6 +215,11 @@ impl Config {
             Some(file) => error.context(file),
             None => error,
         })
+    }
+
+    /// Opens the files of the only source, to be read by number.
+    pub fn dataset(&self) -> Result<Dataset> {
+        Dataset::open(&self.spec, &self.options)
     }
 
     /// Looks at each source with a weight above 0, and keeps `samples` of its samples to show. It

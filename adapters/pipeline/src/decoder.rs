@@ -26,17 +26,22 @@ fn stands_for(name: &str, field: &str) -> bool {
 }
 
 /// The only fields to decode, in lower case, if the spec names them.
-fn named_fields(spec: &Spec, source: &SourceSpec, has_pp: bool) -> Option<Vec<String>> {
-    match spec.packed().is_empty() || has_pp || source.chunk.is_some() {
+fn named_fields(spec: &Spec, source: &SourceSpec, has_stage: bool) -> Option<Vec<String>> {
+    match spec.packed().is_empty() || has_stage || source.chunk.is_some() {
         true => source.fields.as_ref().map(lowercase),
         false => Some(lowercase(spec.packed().keys())),
     }
 }
 
 /// The fields that a source must read.
-pub(crate) fn columns(spec: &Spec, source: &SourceSpec, pp: Option<&Arc<Pp>>) -> Columns {
+pub(crate) fn columns(
+    spec: &Spec,
+    source: &SourceSpec,
+    pp: Option<&Arc<Pp>>,
+    wishes: Wishes,
+) -> Columns {
     let (required, pp) = (lowercase(&source.require), pp.cloned());
-    let (names, pp) = match (named_fields(spec, source, pp.is_some()), pp) {
+    let (names, pp) = match (named_fields(spec, source, pp.is_some() || wishes.has_map), pp) {
         (Some(names), _) => ([names, required].concat(), None),
         (None, Some(pp)) => (required, Some(pp)),
         (None, None) => return Columns::default(),
@@ -72,6 +77,8 @@ pub(crate) fn has_all(files: &FileSet, sample: &Sample, names: &[String]) -> boo
 pub(crate) struct Wishes {
     pub(crate) decode: bool,
     pub(crate) checksums: bool,
+    /// Whether a map of its own follows the ops, and may use any field.
+    pub(crate) has_map: bool,
 }
 
 pub(crate) struct Decoder {
@@ -97,14 +104,15 @@ impl Decoder {
         options: Wishes,
     ) -> Self {
         let packs = !spec.packed().is_empty();
-        let is_packed = packs && pp.is_none() && source.chunk.is_none();
+        let has_stage = pp.is_some() || options.has_map;
+        let is_packed = packs && !has_stage && source.chunk.is_none();
         // Rows of tokens are always made, so that a run with no output does what training would.
         let has_chunks = spec.sources.iter().any(|it| it.chunk.is_some() && spec.uses(it));
         let keeps_fields = options.decode || packs || has_chunks;
         Self {
             files: Arc::clone(files),
             pp: pp.cloned(),
-            names: named_fields(spec, source, pp.is_some()),
+            names: named_fields(spec, source, has_stage),
             is_packed,
             decodes: keeps_fields || spec.skip_errors || pp.is_some() || files.format().is_typed(),
             keeps_fields,

@@ -44,16 +44,19 @@
 //! a name of data may be a URL.
 
 mod config;
+mod dataset;
 mod decoder;
 mod inspect;
 mod log;
 mod open;
+mod own;
 mod record;
 mod registry;
 mod run;
 mod spec;
 
 pub use config::Config;
+pub use dataset::Dataset;
 pub use feedline_core::{
     Error, Fingerprint, Layout, Order, Place, Remainder, Result, SampleId, SampleRng, Shuffle,
     State, Timeline, nemo,

@@ -8,6 +8,7 @@ use feedline_loader::{Arrays, Batches, Mix, PackMode, Packing, Pipeline, paralle
 use feedline_ops::Pp;
 
 use crate::decoder::{Decoder, Wishes, columns, has_all, lowercase};
+use crate::own::{OwnExamples, OwnMap};
 use crate::record::{Record, Records};
 use crate::registry::Registry;
 use crate::spec::phase::PhaseSpec;
@@ -16,103 +17,140 @@ use crate::spec::value::{SourceSpec, Spec};
 /// Opening is mostly waiting, so more sources open at once than there are cores.
 const OPENING_THREADS: usize = 16;
 
-/// What a process wants of a spec's batches. None of it changes which samples they hold.
+/// What a process adds to a spec, and wants of its batches.
 #[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) registry: Registry,
     pub(crate) decode: bool,
     pub(crate) checksums: bool,
     pub(crate) progress: Arc<dyn Fn(u64, u64) + Send + Sync>,
+    /// What stands in for the files of the only source.
+    pub(crate) examples: Option<OwnExamples>,
+    pub(crate) map: Option<OwnMap>,
+}
+
+impl Options {
+    pub(crate) fn wishes(&self) -> Wishes {
+        let has_map = self.map.is_some();
+        Wishes { decode: self.decode || has_map, checksums: self.checksums, has_map }
+    }
 }
 
 /// A source whose files are open.
-struct Opened {
-    pipeline: Pipeline<Record>,
+struct Opened<'a> {
+    source: &'a SourceSpec,
     files: Arc<FileSet>,
     pp: Option<Arc<Pp>>,
 }
 
+/// How records become a batch.
+enum Collation {
+    /// After a stage that decodes them.
+    Decoded,
+    /// As they are stored, since all are of one format that writes batches itself.
+    Stored(Arc<FileSet>),
+    /// With no stage, since they are of one source and need only be taken apart.
+    Late(Decoder),
+}
+
 pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
-    if let Some(problem) = spec.problem() {
-        let error = Error::new(problem.message);
-        return Err(if problem.key.is_empty() { error } else { error.context(problem.key) });
-    }
+    spec.check()?;
     let batch = spec.batch.ok_or_else(|| {
         Error::new("no batch size is given").cure("set batch in the pipeline file, or as a flag")
     })?;
-    let opened = parallel_map(&spec.sources, OPENING_THREADS, |source| {
-        let opened = spec.uses(source).then(|| open_source(spec, source, options)).transpose();
-        opened.map_err(|error| match &source.name {
-            Some(name) => error.context(format!("source {name}")),
-            None => error,
-        })
-    })?;
-
-    // Sources of one columnar format need no stage, since the format writes their batches itself.
-    let active =
-        || spec.sources.iter().zip(&opened).filter_map(|(it, open)| Some((it, open.as_ref()?)));
-    let columnar = active().map(|(_, open)| Arc::clone(&open.files)).next().filter(|first| {
-        let is_plain = |(source, open): (&SourceSpec, &Opened)| {
-            first.can_collate(&open.files)
-                && open.pp.is_none()
-                && source.fields.is_none()
-                && !(options.checksums && source.chunk.is_some())
-        };
-        spec.packed().is_empty() && active().all(is_plain)
-    });
-    let decoder = |source: &SourceSpec, open: &Opened| {
-        let wishes = Wishes { decode: options.decode, checksums: options.checksums };
-        Decoder::new(spec, source, &open.files, open.pp.as_ref(), wishes)
-    };
-    // Nor does a lone source whose records need only be taken apart.
-    let only = active().next().filter(|_| active().count() == 1 && columnar.is_none());
-    let late = only.map(|(source, open)| decoder(source, open)).filter(Decoder::can_wait_for_batch);
-    let staged = |number: usize| {
-        let Some(open) = &opened[number] else {
-            unreachable!("a source of weight 0 is never opened")
-        };
-        match columnar.is_some() || late.is_some() {
-            true => open.pipeline.clone(),
-            false => decoder(&spec.sources[number], open).after(open.pipeline.clone()),
+    let (sources, collation) = match (&options.examples, &spec.sources[..]) {
+        (None, _) => file_sources(spec, options)?,
+        (Some(examples), [source]) => {
+            let pp = compile(spec, source, options)?;
+            let records = examples.records(source, pp.clone())?;
+            (vec![Some(set_up(records, spec, source, pp.as_deref()))], Collation::Decoded)
         }
+        (Some(_), _) => return Err(Error::new("a program's own examples are the only source")),
     };
-    let mut pipeline = match &spec.sources[..] {
-        [SourceSpec { name: None, .. }] => staged(0),
-        sources => {
-            let mut mix = Mix::new();
-            for (number, source) in sources.iter().enumerate() {
-                let name = source.name.clone().unwrap_or_default();
-                let open = move || Ok(staged(number));
-                mix = match source.weight == 0.0 && spec.uses(source) {
-                    true => mix.later_source(name, open),
-                    false => mix.source(name, source.weight, open),
-                };
-            }
-            mix.open()?
-        }
-    };
-    pipeline = pipeline.seed(spec.seed);
+    let mut pipeline = mix(spec, &sources)?.seed(spec.seed);
+    if let Some(map) = &options.map {
+        pipeline = map.after(pipeline);
+    }
     if spec.skip_errors {
         pipeline = pipeline.skip_errors();
     }
-    let batches = match (columnar.clone(), late) {
-        (Some(files), _) => pipeline.batch_arrays_with(batch, move |rows, out| {
+    let batches = match collation {
+        Collation::Stored(files) => pipeline.batch_arrays_with(batch, move |rows, out| {
             let samples: Vec<_> = rows.iter().map(|row| row?.stored.as_ref()).collect();
             files.collate(&samples, out)
         }),
         // With keys, a sample that does not fit its batch is named by its file.
-        (_, Some(decoder)) => {
+        Collation::Late(decoder) => {
             pipeline.batch_arrays_with(batch, move |rows, out| decoder.collate(rows, out)).keys()
         }
-        _ if spec.packed().is_empty() && options.decode => pipeline.batch_arrays(batch).keys(),
-        _ if spec.packed().is_empty() => pipeline.batch_arrays(batch),
-        _ => pipeline.batch_packed(batch, packing(spec)),
+        _ if !spec.packed().is_empty() => pipeline.batch_packed(batch, packing(spec)),
+        _ if options.decode => pipeline.batch_arrays(batch).keys(),
+        _ => pipeline.batch_arrays(batch),
     };
     let batches = spec.phases.iter().map(PhaseSpec::to_phase).fold(batches, Batches::phase);
     Ok(match spec.lanes {
         Some(lanes) => batches.lanes(lanes),
         None => batches,
     })
+}
+
+/// The pipeline of each source that is used.
+type Sources = Vec<Option<Pipeline<Record>>>;
+
+fn file_sources(spec: &Spec, options: &Options) -> Result<(Sources, Collation)> {
+    let numbers: Vec<usize> = (0..spec.sources.len()).collect();
+    let opened = parallel_map(&numbers, OPENING_THREADS, |&number| {
+        let source = &spec.sources[number];
+        let opened = spec.uses(source).then(|| open_files(spec, source, options)).transpose();
+        let opened = opened.map_err(|error| match &source.name {
+            Some(name) => error.context(format!("source {name}")),
+            None => error,
+        })?;
+        Ok(opened.map(|(files, pp)| Opened { source, files, pp }))
+    })?;
+    let decoder = |Opened { source, files, pp }: &Opened<'_>| {
+        Decoder::new(spec, source, files, pp.as_ref(), options.wishes())
+    };
+    let used: Vec<&Opened<'_>> = opened.iter().flatten().collect();
+    let is_plain = |Opened { source, files, pp }: &&Opened<'_>| {
+        used[0].files.can_collate(files)
+            && pp.is_none()
+            && source.fields.is_none()
+            && !(options.checksums && source.chunk.is_some())
+    };
+    let collation = match &used[..] {
+        _ if options.map.is_some() || !spec.packed().is_empty() => Collation::Decoded,
+        all if all.iter().all(is_plain) => Collation::Stored(Arc::clone(&all[0].files)),
+        [only] if decoder(only).can_wait_for_batch() => Collation::Late(decoder(only)),
+        _ => Collation::Decoded,
+    };
+    let pipeline = |opened: &Opened<'_>| {
+        let records = set_up(stored_records(opened), spec, opened.source, opened.pp.as_deref());
+        if matches!(collation, Collation::Decoded) {
+            decoder(opened).after(records)
+        } else {
+            records
+        }
+    };
+    let sources = opened.iter().map(|opened| opened.as_ref().map(pipeline)).collect();
+    Ok((sources, collation))
+}
+
+fn mix(spec: &Spec, sources: &Sources) -> Result<Pipeline<Record>> {
+    let pipeline =
+        |number: usize| Ok(sources[number].clone().expect("only used sources are opened"));
+    if let [SourceSpec { name: None, .. }] = &spec.sources[..] {
+        return pipeline(0);
+    }
+    let mut mix = Mix::new();
+    for (number, source) in spec.sources.iter().enumerate() {
+        let (name, open) = (source.name.clone().unwrap_or_default(), move || pipeline(number));
+        mix = match source.weight == 0.0 && spec.uses(source) {
+            true => mix.later_source(name, open),
+            false => mix.source(name, source.weight, open),
+        };
+    }
+    mix.open()
 }
 
 fn packing(spec: &Spec) -> Packing {
@@ -128,47 +166,78 @@ fn packing(spec: &Spec) -> Packing {
     }
 }
 
-fn open_source(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Opened> {
-    let pp = source.pp.as_ref().or(spec.pp.as_ref());
-    let pp = pp.map(|pp| options.registry.ops.compile(pp)).transpose()?;
-    let packed = lowercase(spec.packed().keys().filter(|_| source.chunk.is_none()));
-    let pp =
-        pp.map(|pp| Arc::new(if packed.is_empty() { pp } else { pp.using_only(packed.clone()) }));
-    let shards = options.registry.shards(source)?.columns(columns(spec, source, pp.as_ref()));
-    let files = Arc::new(shards.on_progress(&*options.progress).open()?);
-    let format = files.format();
-    if source.max_ind_range.is_some() && format.name() != "criteo" {
+/// The fields of `source` that are packed.
+fn packed_fields(spec: &Spec, source: &SourceSpec) -> Vec<String> {
+    lowercase(spec.packed().keys().filter(|_| source.chunk.is_none()))
+}
+
+fn compile(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Option<Arc<Pp>>> {
+    let Some(text) = source.pp.as_ref().or(spec.pp.as_ref()) else { return Ok(None) };
+    let (pp, packed) = (options.registry.ops.compile(text)?, packed_fields(spec, source));
+    if source.chunk.is_some() && source.pp.is_none() && pp.names().any(|name| name == "tokenize") {
+        // The file's ops are for its sources of text.
+        return Ok(None);
+    }
+    let uses_all = packed.is_empty() || options.map.is_some();
+    Ok(Some(Arc::new(if uses_all { pp } else { pp.using_only(packed) })))
+}
+
+pub(crate) fn open_files(
+    spec: &Spec,
+    source: &SourceSpec,
+    options: &Options,
+) -> Result<(Arc<FileSet>, Option<Arc<Pp>>)> {
+    let pp = compile(spec, source, options)?;
+    let columns = columns(spec, source, pp.as_ref(), options.wishes());
+    let files =
+        options.registry.shards(source)?.columns(columns).on_progress(&*options.progress).open()?;
+    if source.max_ind_range.is_some() && files.format().name() != "criteo" {
         return Err(Error::new("max_ind_range is for click logs, and this is not one"));
     }
-    let mut pipeline = Pipeline::new(Records(Arc::clone(&files)));
+    Ok((Arc::new(files), pp))
+}
+
+/// The records that have the required fields.
+fn stored_records(Opened { source, files, .. }: &Opened<'_>) -> Pipeline<Record> {
+    let pipeline = Pipeline::new(Records(Arc::clone(files)));
+    if source.require.is_empty() {
+        return pipeline;
+    }
+    let (mut required, files) = (lowercase(&source.require), Arc::clone(files));
+    required.sort();
+    pipeline.tag(&required.join("\n")).filter(move |record| {
+        record.stored.as_ref().is_some_and(|sample| has_all(&files, sample, &required))
+    })
+}
+
+/// Gives a source its order and its packer.
+fn set_up(
+    mut pipeline: Pipeline<Record>,
+    spec: &Spec,
+    source: &SourceSpec,
+    pp: Option<&Pp>,
+) -> Pipeline<Record> {
     if let Some(shuffle) = source.shuffle.or(spec.shuffle) {
         pipeline = pipeline.shuffle(shuffle);
     }
     if let Some(samples) = source.block {
         pipeline = pipeline.block(samples);
     }
-    if let Some(pp) = &pp {
-        pipeline = tagged(pipeline, pp, &packed);
+    if let Some(pp) = pp {
+        pipeline = tagged(pipeline, pp, &packed_fields(spec, source));
     }
     if let Some(chunk) = source.chunk {
         let eos = source.eos.map_or(String::new(), |eos| format!(", eos {eos}"));
         let shown = format!("{chunk} (overlap {}{eos})", source.overlap.unwrap_or(0));
-        pipeline = pipeline.tag_named("chunk", &shown, Fingerprint::new().bytes(shown.as_bytes()));
-    }
-    if source.pack.is_some() {
-        pipeline = pipeline.pack_alone(spec.pack_mode.unwrap_or_default());
-    } else if spec.pack.is_empty() && !spec.packed().is_empty() && source.chunk.is_none() {
+        pipeline.tag_named("chunk", &shown, Fingerprint::new().bytes(shown.as_bytes()))
+    } else if source.pack.is_some() {
+        pipeline.pack_alone(spec.pack_mode.unwrap_or_default())
+    } else if spec.pack.is_empty() && !spec.packed().is_empty() {
         // Only other sources are packed.
-        pipeline = pipeline.pack_alone(PackMode::Single);
+        pipeline.pack_alone(PackMode::Single)
+    } else {
+        pipeline
     }
-    if !source.require.is_empty() {
-        let (mut required, files) = (lowercase(&source.require), Arc::clone(&files));
-        required.sort();
-        pipeline = pipeline.tag(&required.join("\n")).filter(move |record| {
-            record.stored.as_ref().is_some_and(|sample| has_all(&files, sample, &required))
-        });
-    }
-    Ok(Opened { pipeline, files, pp })
 }
 
 /// Makes a checkpoint depend on the ops that tokenize, and on those that decide the `packed` fields.

@@ -127,11 +127,7 @@ impl<'a> Column<'a> {
         shape.clear();
         match &self.values {
             Values::Text(array) => Cell::Text(bytes(array, row).unwrap_or_default()),
-            Values::Bytes(array) => {
-                let bytes = bytes(array, row).unwrap_or_default();
-                shape.push(bytes.len());
-                Cell::Array(DType::U8, shape, bytes)
-            }
+            Values::Bytes(array) => Cell::Binary(bytes(array, row).unwrap_or_default()),
             Values::Json(array) => {
                 text.clear();
                 match json::write(array, row, text) {

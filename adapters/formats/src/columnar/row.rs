@@ -11,8 +11,9 @@ const NULL: u8 = 0;
 const TEXT: u8 = 1;
 /// The data says why the cell has no value.
 const PROBLEM: u8 = 2;
+const BINARY: u8 = 3;
 /// The tag of an array is this, plus the place of its type in `DTYPES`.
-const ARRAY: u8 = 3;
+const ARRAY: u8 = 4;
 const DTYPES: [DType; 12] = {
     use DType::{Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
     [I64, I32, U8, F32, F64, Bool, U16, U32, U64, I8, I16, F16]
@@ -23,6 +24,7 @@ const DTYPES: [DType; 12] = {
 pub(super) enum Cell<'a> {
     Null,
     Text(&'a [u8]),
+    Binary(&'a [u8]),
     Problem(&'a str),
     Array(DType, &'a [usize], &'a [u8]),
 }
@@ -37,10 +39,13 @@ impl Cell<'_> {
         let length = |len: usize| (len as u32).to_le_bytes();
         let (tag, shape, data) = match self {
             Self::Null => (NULL, None, &[][..]),
-            Self::Text(data) | Self::Array(_, _, data) if data.len() > i32::MAX as usize => {
+            Self::Text(data) | Self::Binary(data) | Self::Array(_, _, data)
+                if data.len() > i32::MAX as usize =>
+            {
                 (PROBLEM, None, &b"is over 2 GiB"[..])
             }
             Self::Text(text) => (TEXT, None, text),
+            Self::Binary(bytes) => (BINARY, None, bytes),
             Self::Problem(problem) => (PROBLEM, None, problem.as_bytes()),
             Self::Array(dtype, shape, data) => {
                 let place =
@@ -82,6 +87,7 @@ fn cell<'a>(
     let value = match tag {
         NULL => Ok(Value::Null),
         TEXT => Ok(simdutf8::basic::from_utf8(data).ok()?.into()),
+        BINARY => Ok(Array::binary(data).into()),
         PROBLEM => Err(Error::new(format!("the column {name} {}", str::from_utf8(data).ok()?))
             .cure("leave it out with `fields`")),
         _ => {

@@ -52,7 +52,7 @@ impl Format for Images {
         Some(sample.field("image").map(|bytes| {
             let mut example = Example::new();
             if columns.wants("image") {
-                example.set("image", Array::list(bytes));
+                example.set("image", Array::binary(bytes));
             }
             self.label.into_iter().fold(example, |example, label| example.with("label", label))
         }))

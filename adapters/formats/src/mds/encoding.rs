@@ -69,7 +69,8 @@ impl Encoding {
                 object::add(example, name, bytes, columns)
             }
             &Self::Pictures { padding, is_pil } if columns.wants_within(name) => {
-                let decode = |it: &[u8]| if is_pil { pil::pixels(it) } else { Ok(Array::list(it)) };
+                let decode =
+                    |it: &[u8]| if is_pil { pil::pixels(it) } else { Ok(Array::binary(it)) };
                 let pictures = bytes.get(padding..).and_then(list_items);
                 let pictures = pictures.ok_or_else(|| Error::new("its list is damaged"));
                 let added =
@@ -101,7 +102,7 @@ impl Single {
     fn decode(&self, mut bytes: &[u8]) -> Result<Value> {
         const LEAVE_OUT: &str = "leave it out with `fields`, or `keep` in `pp`";
         Ok(match self {
-            Self::Bytes => Array::list(bytes).into(),
+            Self::Bytes => Array::binary(bytes).into(),
             Self::Text => utf8(bytes)?.into(),
             Self::IntegerText => {
                 let text = utf8(bytes)?;

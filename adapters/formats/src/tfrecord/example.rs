@@ -36,7 +36,7 @@ fn add_feature(example: &mut Example, name: &str, message: &[u8], columns: &Colu
         Feature::Bytes(_) => match &values(feature, Feature::append_bytes)?[..] {
             several @ [_, _, ..] => return add_strings(example, name, several, columns),
             _ if !columns.wants(name) => return Ok(()),
-            [only] => Array::list(only).into(),
+            [only] => Array::binary(only).into(),
             [] => Value::Null,
         },
         _ if !columns.wants(name) => return Ok(()),
@@ -52,7 +52,7 @@ fn add_strings(example: &mut Example, name: &str, all: &[&[u8]], columns: &Colum
     match all.iter().map(|bytes| utf8(bytes)).collect::<Result<Vec<_>>>() {
         Ok(_) if !columns.wants(name) => Ok(()),
         Ok(texts) => set(example, name, serde_json::to_string(&texts).map_err(Error::other)?),
-        Err(_) => set_numbered(example, name, all, columns, |bytes| Ok(Array::list(bytes))),
+        Err(_) => set_numbered(example, name, all, columns, |bytes| Ok(Array::binary(bytes))),
     }
 }
 

@@ -16,14 +16,27 @@ pub trait Collate: Sized {
     }
 }
 
-pub(crate) fn collate_arrays<T: Collate>(
-    rows: &mut Rows<'_, T>,
+/// Runs `collate` on empty arrays. In a finite run it adds `_mask`, unless `collate` did.
+pub(crate) fn collate_arrays<T>(
+    rows: &Rows<'_, T>,
     collate: impl Fn(&Rows<'_, T>, &mut Arrays) -> Result<()>,
     arrays: &mut Arrays,
 ) -> Result<()> {
     arrays.clear();
     collate(rows, arrays)?;
-    let is_masked = rows.masked || rows.samples().iter().any(|sample| sample.mask().is_some());
+    if rows.masked && arrays.get("_mask").is_none() {
+        write_mask(arrays, rows.iter().map(|row| row.is_some()));
+    }
+    Ok(())
+}
+
+/// [`Collate::collate`], with `_mask` if any sample has a [`Collate::mask`].
+pub(crate) fn collate_with_masks<T: Collate>(
+    rows: &Rows<'_, T>,
+    arrays: &mut Arrays,
+) -> Result<()> {
+    T::collate(rows, arrays)?;
+    let is_masked = rows.samples().iter().any(|sample| sample.mask().is_some());
     if is_masked && arrays.get("_mask").is_none() {
         write_mask(
             arrays,
@@ -65,6 +78,11 @@ impl Ragged {
         &self.values
     }
 
+    /// The bytes of [`Ragged::values`], to be changed.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.values.bytes_mut()
+    }
+
     /// Where each row starts in [`Ragged::values`], and then where the last one ends.
     pub fn offsets(&self) -> &[usize] {
         &self.offsets
@@ -93,6 +111,11 @@ impl Arrays {
     /// Each column's name and values, in the order in which they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Column)> {
         self.columns[..self.len].iter().map(|(name, column)| (name.as_str(), column))
+    }
+
+    /// As [`Arrays::iter`], with values that can be changed.
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (&str, &mut Column)> {
+        self.columns[..self.len].iter_mut().map(|(name, column)| (name.as_str(), column))
     }
 
     /// The column `name`.

@@ -95,6 +95,7 @@ pub struct Array {
     buffer: Buffer,
     /// What [`Array::fill_once`] last wrote, if nothing has changed since.
     constant: Option<&'static str>,
+    pub(super) is_binary: bool,
 }
 
 impl Array {
@@ -128,6 +129,16 @@ impl Array {
         Self::filled(E::DTYPE, &[values.len()], bytemuck::cast_slice(values))
     }
 
+    /// A list of `u8` that stands for a string of bytes, such as a file, and not for numbers.
+    pub fn binary(bytes: &[u8]) -> Self {
+        Self { is_binary: true, ..Self::list(bytes) }
+    }
+
+    /// Whether it is [`Array::binary`], or a batch's column of such.
+    pub fn is_binary(&self) -> bool {
+        self.is_binary
+    }
+
     /// One value, with no dimension.
     pub fn scalar<E: Element>(value: E) -> Self {
         Self::filled(E::DTYPE, &[], bytemuck::bytes_of(&value))
@@ -136,14 +147,14 @@ impl Array {
     pub(super) fn filled(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
         let len = checked_bytes(dtype, shape).expect(TOO_LARGE);
         let buffer = if shape.is_empty() { Buffer::scalar(bytes) } else { Buffer::new(bytes, len) };
-        Self { dtype, shape: SmallVec::from_slice(shape), buffer, constant: None }
+        Self { dtype, shape: SmallVec::from_slice(shape), buffer, constant: None, is_binary: false }
     }
 
     /// Changes the type and the shape. The bytes stay as they were, unless the buffer must grow.
     pub(crate) fn reset(&mut self, dtype: DType, shape: &[usize]) {
         let len = checked_bytes(dtype, shape).expect(TOO_LARGE);
         self.constant.take_if(|_| (self.dtype, &self.shape[..]) != (dtype, shape));
-        self.dtype = dtype;
+        (self.dtype, self.is_binary) = (dtype, false);
         self.shape.clear();
         self.shape.extend_from_slice(shape);
         if len > self.buffer.bytes().len() || matches!(self.buffer, Buffer::Scalar(_)) {

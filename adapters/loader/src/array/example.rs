@@ -214,6 +214,15 @@ fn compare(a: &str, b: &str) -> Ordering {
     a.bytes().next().cmp(&b.bytes().next()).then_with(|| a.cmp(b))
 }
 
+impl IntoIterator for Example {
+    type Item = (SmolStr, Value);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.fields.into_iter()
+    }
+}
+
 impl Footprint for Example {
     fn footprint(&self) -> usize {
         let size = |(name, value): &(SmolStr, Value)| match value {

@@ -7,7 +7,7 @@ mod example;
 mod stacking;
 
 pub use self::arrays::{Arrays, Collate, Column, Ragged};
-pub(crate) use self::arrays::{collate_arrays, write_mask};
+pub(crate) use self::arrays::{collate_arrays, collate_with_masks, write_mask};
 pub use self::dense::{Array, DType, Element};
 pub use self::example::{Example, Value};
 pub(crate) use self::stacking::collate_examples;

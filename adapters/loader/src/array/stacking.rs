@@ -176,6 +176,7 @@ fn stack<'a>(
     if rows.clone().flatten().all(|row| row.shape() == first.shape()) {
         let shape = [&[rows.len()], first.shape()].concat();
         let [column] = arrays.add([(name, first.dtype(), &shape[..])]);
+        column.is_binary = first.is_binary;
         for (cells, row) in
             column.bytes_mut().chunks_exact_mut(first.bytes().len().max(1)).zip(rows)
         {
@@ -191,6 +192,7 @@ fn stack<'a>(
     ragged
         .values
         .reset(first.dtype(), &[rows.clone().flatten().map(|row| row.bytes().len() / size).sum()]);
+    ragged.values.is_binary = first.is_binary;
     let mut at = 0;
     for row in rows {
         let bytes = row.map_or(&[][..], Array::bytes);

@@ -54,7 +54,7 @@ pub(crate) trait Launch<B>: Send + Sync {
     fn count_rows(&self, runtime: &Arc<Runtime>) -> Result<u64>;
 
     /// The lengths of some documents of each slot.
-    fn measure(&self, runtime: &Arc<Runtime>) -> Vec<Option<Lengths>>;
+    fn measure(&self, runtime: &Arc<Runtime>) -> Result<Vec<Option<Lengths>>>;
 }
 
 impl<T: Send + 'static, B> Recipe<T, B> {
@@ -94,7 +94,7 @@ impl<T: Send + 'static, B: Default + Send + 'static> Launch<B> for Recipe<T, B> 
         restore::lanes_at_first_step(self.sources(runtime))?.count_rows()
     }
 
-    fn measure(&self, runtime: &Arc<Runtime>) -> Vec<Option<Lengths>> {
+    fn measure(&self, runtime: &Arc<Runtime>) -> Result<Vec<Option<Lengths>>> {
         measure::lengths(&self.sources(runtime))
     }
 }

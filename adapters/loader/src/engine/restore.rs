@@ -12,6 +12,7 @@ use super::sources::Sources;
 use super::supply::LaneSupply;
 use super::tally::Tally;
 use crate::plan::{Plan, PlannedSource};
+use crate::warn;
 
 pub(super) fn lanes_at_first_step<T: Send + 'static>(sources: Arc<Sources<T>>) -> Result<Lanes<T>> {
     let plan = &sources.runtime.plan;
@@ -38,17 +39,25 @@ pub(super) fn lanes_at_first_step<T: Send + 'static>(sources: Arc<Sources<T>>) -
     Ok(lanes)
 }
 
-/// Refuses the state of a rank that had other rows.
+/// The lanes that the state of other ranks lacks are replayed, which must lead to the same rows.
 fn check_covered(plan: &Plan, state: &State) -> Result<()> {
-    let (lanes, width) = (plan.timeline.layout().lanes(), plan.first_batch() as u64);
-    let edge = |row: usize| row as u64 * lanes as u64;
-    let own = plan.rows.iter().flat_map(|it| edge(it.start) / width..edge(it.end).div_ceil(width));
-    match own.map(|lane| lane as usize).find(|&lane| !state.covers_lane(lane, lanes)) {
-        Some(lane) => {
+    const MERGE: &str = "merge the states of all ranks";
+    let lanes = plan.timeline.layout().lanes();
+    let is_lacking =
+        |&&lane: &&usize| state.lane(lane).is_none() && !state.covers_lane(lane, lanes);
+    match plan.lanes.iter().find(is_lacking) {
+        Some(lane) if plan.history.began_in_version_1 => {
             Err(Error::new(format!("the state lacks lane {lane}, which this rank takes"))
-                .cure("merge the states of all ranks before resuming on another world size"))
+                .cure(MERGE))
         }
-        None => Ok(()),
+        Some(_) if plan.replays() && state.step() > 0 => {
+            let (rank, step) = (plan.world.rank(), state.step());
+            warn(format_args!(
+                "the state lacks lanes of rank {rank}, which replays {step} steps; to spare that, {MERGE}"
+            ));
+            Ok(())
+        }
+        _ => Ok(()),
     }
 }
 

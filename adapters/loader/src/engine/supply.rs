@@ -33,6 +33,9 @@ impl<'a, T> LaneSupply<'a, T> {
         let error = self.sources.runtime.plan.sources[slot].config.keeps_nothing(how);
         match self.tally.skipped.last() {
             Some((_, last)) => error.cure(format!("the last error was in {last}")),
+            None if self.sources.document_ops.is_some() => error.cure(
+                "check its filters and required fields; empty documents are dropped, and with pack_long = \"drop\" long ones",
+            ),
             None => error.cure("check its filters, and that its samples have the fields required"),
         }
     }

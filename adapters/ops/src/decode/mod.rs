@@ -240,7 +240,7 @@ fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
             }
         },
         _ if pictures && is_picture(ending) => pixels(bytes)?.into(),
-        _ => Array::list(bytes).into(),
+        _ => Array::binary(bytes).into(),
     }))
 }
 

@@ -58,7 +58,8 @@ impl SourceView {
         let source = &spec.sources[place];
         let pp_text = source.pp.as_ref().or(spec.pp.as_ref());
         let pp = pp_text.map(|pp| registry.ops.compile(pp).map(Arc::new)).transpose()?;
-        let shards = registry.shards(source)?.columns(columns(spec, source, pp.as_ref()));
+        let wishes = Wishes { decode: true, checksums: false, has_map: false };
+        let shards = registry.shards(source)?.columns(columns(spec, source, pp.as_ref(), wishes));
         let preview = shards.preview(samples, spec.seed)?;
         let files = &preview.files;
         if source.max_ind_range.is_some() && files.format().name() != "criteo" {
@@ -76,7 +77,6 @@ impl SourceView {
         let shown = spread(kept.len(), count, spec.seed);
         let is_shown = |at: usize| shown.binary_search(&at).is_ok();
         let side = (MAX_THUMBNAIL_PIXELS / count.max(1)).isqrt().clamp(16, THUMBNAIL_SIDE);
-        let wishes = Wishes { decode: true, checksums: false };
         let decoder = Decoder::new(spec, source, files, pp.as_ref(), wishes);
         let look = |&(at, picked): &(usize, &Picked)| {
             let id = SampleId { source: place as u32, epoch: 0, index: picked.index };

@@ -80,11 +80,11 @@ impl<'a> Record<'a> {
                 return Err(Error::new(why).cure("leave it out with `fields`, or `keep` in `pp`"));
             }
             Kind::Tensor(tensor) => self.tensor(leaf, tensor)?.into(),
-            Kind::File => Array::list(self.string(name)?).into(),
+            Kind::File => Array::binary(self.string(name)?).into(),
             Kind::Text if is_single => utf8(self.string(name)?)?.into(),
             Kind::Strings(shape) if is_single && shape.is_empty() => {
                 let bytes = self.string(name)?;
-                utf8(bytes).map_or_else(|_| Array::list(bytes).into(), Value::from)
+                utf8(bytes).map_or_else(|_| Array::binary(bytes).into(), Value::from)
             }
             Kind::Text => self.json(leaf, &[])?.into(),
             Kind::Strings(shape) => self.json(leaf, shape)?.into(),
@@ -143,7 +143,7 @@ impl<'a> Record<'a> {
                 .cure("leave it out with `fields`, or `keep` in `pp`"));
         }
         let files = values(self.feature(&leaf.name)?, Feature::append_bytes)?;
-        set_numbered(example, &leaf.name, &files, columns, |file| Ok(Array::list(file)))
+        set_numbered(example, &leaf.name, &files, columns, |file| Ok(Array::binary(file)))
     }
 }
 

@@ -5,13 +5,13 @@ mod failure;
 mod listing;
 mod pages;
 mod policy;
+mod process;
 mod redirect;
 mod retry;
 mod stores;
 mod transport;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -22,6 +22,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 use self::failure::Failure;
+use self::process::PerProcess;
 use self::retry::retry;
 use self::stores::Target;
 use self::transport::ServerTime;
@@ -34,7 +35,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// The most that is set aside for a body before it has come.
 const MAX_RESERVED: u64 = 16 << 20;
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+static RUNTIME: PerProcess<std::io::Result<Runtime>> = PerProcess::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, |it| it.get().min(MAX_THREADS));
     Builder::new_multi_thread()
         .worker_threads(threads)
@@ -48,8 +49,10 @@ fn wait<R: Send + 'static>(
     jobs: impl IntoIterator<Item: Future<Output = Result<R>> + Send + 'static>,
     still_wanted: &dyn Fn() -> Result<()>,
 ) -> Result<Vec<R>> {
-    let runtime =
-        RUNTIME.as_ref().map_err(|error| Error::new(format!("starting a thread: {error}")))?;
+    let runtime = RUNTIME
+        .get()
+        .as_ref()
+        .map_err(|error| Error::new(format!("starting a thread: {error}")))?;
     // A channel, because `block_on` panics within a user's own runtime. Dropping the set ends its jobs.
     let ((sender, receiver), mut running) = (channel(), JoinSet::new());
     for (at, job) in jobs.into_iter().enumerate() {

@@ -7,6 +7,7 @@ use feedline_core::Result;
 use tokio::sync::Semaphore;
 
 use super::failure::Failure;
+use super::process::PerProcess;
 use super::stores::Target;
 use crate::warn;
 
@@ -18,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
-static REQUESTS: Semaphore = Semaphore::const_new(MAX_REQUESTS);
+static REQUESTS: PerProcess<Semaphore> = PerProcess::new(|| Semaphore::new(MAX_REQUESTS));
 
 /// Makes `attempt`s until one succeeds, one fails for good, or the time for retries is over.
 pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(
@@ -27,7 +28,7 @@ pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(
 ) -> Result<R> {
     let host = &target.host;
     // The permit is kept through the pauses, so that a store that throttles is sent less.
-    let _permit = REQUESTS.acquire().await;
+    let _permit = REQUESTS.get().acquire().await;
     let (mut pause, mut failing_since) = (FIRST_PAUSE, None);
     loop {
         let result = attempt().await;

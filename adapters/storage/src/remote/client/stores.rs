@@ -1,8 +1,8 @@
 //! From a URL to the `object_store` that serves it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LazyLock};
 
 use feedline_core::{Error, Result};
 use object_store::aws::AmazonS3Builder;
@@ -16,11 +16,12 @@ use parking_lot::Mutex;
 
 use super::failure::{Failure, without_secrets};
 use super::policy::RetryPolicy;
+use super::process::PerProcess;
 use super::transport::{Connector, WebConnector};
 use crate::Url;
 use crate::remote::url::Store;
 
-static HOSTS: LazyLock<Mutex<HashMap<String, Arc<Host>>>> = LazyLock::new(Mutex::default);
+static HOSTS: PerProcess<Mutex<HashMap<String, Arc<Host>>>> = PerProcess::new(Mutex::default);
 
 /// A bucket or a web server, with its connections and credentials.
 pub(super) struct Host {
@@ -62,7 +63,7 @@ impl Host {
     }
 
     fn of(url: &Url) -> Result<Arc<Self>> {
-        let mut hosts = HOSTS.lock();
+        let mut hosts = HOSTS.get().lock();
         if let Some(host) = hosts.get(&url.origin()) {
             return Ok(Arc::clone(host));
         }

@@ -1,0 +1,122 @@
+"""The user's data set, map and filter, and the processes that run them."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy
+
+from . import _native
+from ._fields import Field, fields_of
+from ._options import Indexed
+
+MAX_DEFAULT_PROCESSES = 32
+
+
+@dataclass(frozen=True)
+class UserCode:
+    data: Indexed | None
+    map: Callable[[Any, Any], Any] | None
+    filter: Callable[[Any], Any] | None
+    # Whether `transform` takes the data's items itself, so that a map gets them as they are.
+    loads_late: bool
+
+    def load(self, _: object, index: int) -> dict[str, Field]:
+        assert self.data is not None
+        return fields_of(self.data[index])
+
+    def transform(self, example: Any, key: int) -> dict[str, Field] | None:
+        if self.loads_late:
+            assert self.data is not None
+            example = self.data[int(example["_index"])]
+            # A map may change its argument, and the data may hold that very dict.
+            example = dict(example) if type(example) is dict else example
+        if self.map:
+            example = self.map(example, numpy.random.default_rng(key))
+        return fields_of(example) if self.filter is None or self.filter(example) else None
+
+
+class Stage:
+    """The user's code as the native pipeline takes it, with its worker processes."""
+
+    def __init__(self, code: UserCode, processes: int) -> None:
+        self.stage = _native.Stage(code)
+        self.count = None if code.data is None else len(code.data)
+        self.loads_late = code.loads_late
+        self.filters = code.filter is not None
+        self.transforms = code.loads_late or code.map is not None or self.filters
+        self._processes = processes
+        self._owner = os.getpid()
+        self._workers: list[int] = []
+
+    def start(self) -> None:
+        """Forks the workers, unless this process has done so."""
+        if self._owner != os.getpid():
+            self._owner, self._workers = os.getpid(), []
+        if self._workers:
+            return
+        with contextlib.ExitStack() as open_ends, warnings.catch_warnings():
+            # Python and JAX warn of any fork with threads. A worker uses none of those threads.
+            warnings.filterwarnings("ignore", message=".*fork")
+            sys.stdout.flush()
+            sys.stderr.flush()
+            own_ends = []
+            for _ in range(self._processes):
+                own, theirs = socket.socketpair()
+                own_ends.append(open_ends.enter_context(own))
+                with theirs:
+                    own.setblocking(True)
+                    theirs.setblocking(True)
+                    if (worker := os.fork()) == 0:
+                        self._work(theirs, own_ends)
+                self._workers.append(worker)
+            self.stage.connect([end.detach() for end in own_ends])
+
+    def _work(self, connection: socket.socket, others: list[socket.socket]) -> NoReturn:
+        try:
+            # A signal to the whole job is the parent's to answer. Its end closes the connection.
+            signal.set_wakeup_fd(-1)
+            handled = {it for it in signal.valid_signals() if callable(signal.getsignal(it))}
+            for number in handled - {signal.SIGCHLD} | {signal.SIGINT, signal.SIGTERM}:
+                signal.signal(number, signal.SIG_IGN)
+            for other in others:
+                other.close()
+            if torch := sys.modules.get("torch"):
+                # Its pool of threads is gone, and would be waited for.
+                torch.set_num_threads(1)
+            self.stage.serve(connection.detach())
+            sys.stdout.flush()
+        except ConnectionError:
+            pass
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+
+    def stop(self) -> None:
+        """Ends the workers at once."""
+        workers, self._workers = self._workers, []
+        for worker in workers if self._owner == os.getpid() else []:
+            # The program may have reaped it.
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(worker, signal.SIGKILL)
+                os.waitpid(worker, 0)
+
+    def disconnect(self) -> None:
+        """Until the next start, the code runs in this process."""
+        if self._owner == os.getpid():
+            self.stage.connect([])
+
+
+def default_processes(threads: int | None) -> int:
+    """One for each thread, or for each of this rank's share of the host's cores."""
+    ranks_here = os.environ.get("LOCAL_WORLD_SIZE", "")
+    share = _native.cores() // max(1, int(ranks_here) if ranks_here.isdigit() else 1)
+    return threads or max(1, min(share, MAX_DEFAULT_PROCESSES))

@@ -1,0 +1,168 @@
+//! A running loader.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{process, thread};
+
+use feedline::logs::Recorder;
+use feedline::{Arrays, Batch, Error, Loader, Result, State};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::batch::{Keys, export};
+use crate::errors::OrRaise;
+use crate::state::encode;
+use crate::waiting::{POLL, poll};
+
+/// A batch is first *taken*, and may then be made ready for a device, before it is *delivered*.
+/// The state and the log follow what is delivered.
+#[pyclass(frozen, module = "feedline._native")]
+pub(crate) struct Run {
+    /// None once it is closed.
+    running: Mutex<Option<Running>>,
+    keys: Keys,
+    /// A forked process has none of its threads, and its locks may be held.
+    process: u32,
+}
+
+struct Running {
+    loader: Loader<Arrays>,
+    log: Option<Recorder>,
+    /// The batch that was taken and not delivered, and the state before it.
+    taken: Option<Arc<Batch<Arrays>>>,
+    before: Option<State>,
+}
+
+impl Run {
+    pub(crate) fn new(loader: Loader<Arrays>, log: Option<Recorder>, keys: Keys) -> Self {
+        let running = Running { loader, log, taken: None, before: None };
+        Self { running: Mutex::new(Some(running)), keys, process: process::id() }
+    }
+
+    /// It must be called without the GIL, which the loader's threads may need.
+    fn with<T>(&self, work: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
+        if process::id() != self.process {
+            return Err(Error::new("the loader was started before this process was forked")
+                .cure("make a loader in this process"));
+        }
+        work(self.running.lock().as_mut().ok_or_else(|| Error::new("the loader is closed"))?)
+    }
+
+    fn call<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Running) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        py.detach(|| self.with(work)).or_raise(py)
+    }
+}
+
+impl Running {
+    fn flush(&mut self) -> Result<()> {
+        self.log.iter_mut().try_for_each(Recorder::flush)
+    }
+}
+
+#[pymethods]
+impl Run {
+    /// Whether [`Run::take`] would return at once.
+    fn is_ready(&self, py: Python<'_>) -> PyResult<bool> {
+        self.call(py, |running| Ok(running.loader.wait(Duration::ZERO)))
+    }
+
+    /// The next batch, or none at the end. With `ahead`, the state may be asked for before it is
+    /// delivered.
+    fn take<'py>(&self, py: Python<'py>, ahead: bool) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let attempt = |running: &mut Running| {
+            if !running.loader.wait(POLL) {
+                return Ok(None);
+            }
+            let before = ahead.then(|| running.loader.state());
+            let batch = running.loader.next().transpose()?;
+            running.before = before.filter(|_| batch.is_some());
+            if batch.is_none() {
+                running.flush()?;
+            }
+            Ok(Some(batch))
+        };
+        let Some(batch) = poll(py, || self.with(attempt).transpose())?.or_raise(py)? else {
+            return Ok(None);
+        };
+        let (dict, batch) = export(py, batch, self.keys)?;
+        self.call(py, |running| Ok(running.taken.replace(batch)))?;
+        Ok(Some(dict))
+    }
+
+    /// Counts the batch that was taken as delivered.
+    fn deliver(&self, py: Python<'_>) -> PyResult<()> {
+        self.call(py, |Running { log, taken, before, .. }| {
+            *before = None;
+            let record = |(log, batch): (&mut Recorder, Arc<Batch<Arrays>>)| {
+                log.record(batch.step(), batch.ids(), batch.keys())
+            };
+            log.as_mut().zip(taken.take()).map_or(Ok(()), record)
+        })
+    }
+
+    fn step(&self, py: Python<'_>) -> PyResult<u64> {
+        self.call(py, |running| {
+            Ok(running.before.as_ref().map_or(running.loader.step(), State::step))
+        })
+    }
+
+    /// The state, which is never ahead of the log.
+    fn state(&self, py: Python<'_>) -> PyResult<String> {
+        self.call(py, |running| {
+            running.flush()?;
+            Ok(encode(&running.before.clone().unwrap_or_else(|| running.loader.state())))
+        })
+    }
+
+    /// The step before which the epoch of `step` ends.
+    fn epoch_end(&self, py: Python<'_>, step: u64) -> PyResult<u64> {
+        self.call(py, |running| running.loader.epoch_end(step))
+    }
+
+    /// Counts of what the loader has given since it started.
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (stats, dict) = (self.call(py, |it| Ok(it.loader.probe().stats()))?, PyDict::new(py));
+        dict.set_item("samples", stats.samples())?;
+        dict.set_item("filtered", stats.filtered())?;
+        dict.set_item("skipped", stats.skipped())?;
+        dict.set_item("waited", stats.waited().as_secs_f64())?;
+        if let Some(padding) = stats.padding() {
+            dict.set_item("padding", padding)?;
+            dict.set_item("tokens", stats.tokens().map(|(_, tokens)| tokens).sum::<u64>())?;
+        }
+        for (name, tokens) in stats.tokens().filter_map(|(name, tokens)| Some((name?, tokens))) {
+            dict.set_item(format!("tokens/{name}"), tokens)?;
+        }
+        Ok(dict)
+    }
+
+    /// Stops the threads, each after its sample.
+    fn close(&self, py: Python<'_>) {
+        if process::id() != self.process {
+            return;
+        }
+        py.detach(|| {
+            let running = self.running.lock().take();
+            // Python's garbage collector may run within a map, on one of those very threads.
+            match thread::current().name().is_some_and(|name| name.starts_with("feedline")) {
+                true => drop(thread::Builder::new().spawn(move || drop(running))),
+                false => drop(running),
+            }
+        });
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if process::id() != self.process {
+            std::mem::forget(self.running.get_mut().take());
+        } else if self.running.get_mut().is_some() {
+            Python::try_attach(|py| self.close(py));
+        }
+    }
+}
