@@ -2,8 +2,8 @@
 
     cargo build --release && python scripts/audit_pictures.py
 
-Both runs deal samples to ranks as PyTorch's DistributedSampler does, and the faulty one never
-calls set_epoch. Chromium must be on the path.
+Both runs deal samples to ranks as PyTorch's DistributedSampler does, and the faulty one is
+resumed in its second epoch without set_epoch. Chromium must be on the path.
 """
 
 import json
@@ -13,26 +13,27 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SAMPLES, RANKS, BATCH, EPOCHS = 720, 4, 4, 4
+SAMPLES, RANKS, BATCH, EPOCHS = 720, 4, 4, 3
 
 
-def write_log(path: Path, set_epoch: bool) -> None:
+def write_log(path: Path, is_sound: bool) -> None:
     steps = SAMPLES // RANKS // BATCH
     with path.open("w") as log:
         for epoch in range(EPOCHS):
-            order = random.Random(epoch if set_epoch else 0).sample(range(SAMPLES), SAMPLES)
             for rank in range(RANKS):
                 for step in range(steps):
+                    seed = 0 if not is_sound and epoch == 1 and step >= 18 else epoch
+                    order = random.Random(seed).sample(range(SAMPLES), SAMPLES)
                     keys = order[rank::RANKS][step * BATCH :][:BATCH]
-                    line = {"rank": rank, "step": epoch * steps + step, "keys": keys}
+                    line = {"rank": rank, "epoch": epoch, "step": epoch * steps + step, "keys": keys}
                     print(json.dumps(line), file=log)
 
 
 def main() -> None:
-    for name, set_epoch, height in (("sound", True, 810), ("faulty", False, 980)):
+    for name, is_sound, height in (("sound", True, 720), ("faulty", False, 850)):
         with tempfile.TemporaryDirectory() as scratch:
             log, page = Path(scratch, "run.jsonl"), Path(scratch, "report.html")
-            write_log(log, set_epoch)
+            write_log(log, is_sound)
             audit = [ROOT / "target/release/feedline", "audit", log, "--report", page]
             subprocess.run([*map(str, audit), f"--samples={SAMPLES}"], check=False)
             browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]

@@ -26,8 +26,8 @@ pub(crate) struct Logs {
 }
 
 impl Logs {
-    pub(crate) fn read(&self) -> Result<Log> {
-        let mut reader = Reader::new(&self.paths)
+    pub(crate) fn read(&self, adjust: fn(Reader<'_>) -> Reader<'_>) -> Result<Log> {
+        let mut reader = adjust(Reader::new(&self.paths))
             .modalities(self.include_modality.iter().copied())
             .loader(self.loader)
             .loading_order(self.force_loading_order)
@@ -100,7 +100,7 @@ pub(crate) fn run(args: Args) -> Result<u8> {
         .skip(args.skip)
         .colors(!args.no_colors)
         .storage_rows(args.rows == Rows::Storage);
-    let log = args.logs.read()?;
+    let log = args.logs.read(|reader| reader.key_memory(usize::MAX))?;
     log.notes().iter().for_each(|note| terminal::note(format_args!("note: {note}")));
     let picture = log.draw(&drawing)?;
     picture.save(&args.heatmap_path)?;

@@ -23,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod audit;
 mod launch;
 mod loaders;
 mod log;
@@ -36,7 +37,8 @@ mod scan;
 mod spool;
 mod timeline;
 
-pub use feedline_core::audit::{Finding, Kind, Verdict};
+pub use audit::Audit;
+pub use feedline_core::audit::{Finding, Intended, Kind, Verdict};
 pub use feedline_core::log::{Header, PhaseInfo, Pieces, SourceInfo};
 pub use feedline_core::{Error, Result, SampleId};
 pub use loaders::{LoggedLoader, Modality};

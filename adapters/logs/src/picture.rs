@@ -74,6 +74,7 @@ pub struct Picture {
     gain: f32,
     unique_keys: u64,
     steps: u64,
+    halvings: u32,
 }
 
 impl Log {
@@ -93,7 +94,7 @@ impl Log {
         const UNSEEN: u32 = u32::MAX;
         let skip = drawing.skip;
         let (mut rows, mut arrivals, mut last) = (vec![UNSEEN; self.keys.len()], Vec::new(), 0);
-        self.timeline.replay(&self.spool, view, |_, batch| {
+        self.timeline.replay(&self.spool, view, u64::MAX, |_, batch| {
             for &key in batch.keys.iter().filter(|_| batch.step >= skip) {
                 last = batch.step - skip;
                 if rows[key as usize] == UNSEEN {
@@ -113,23 +114,24 @@ impl Log {
         let data = Size { rows: arrivals.len() as u64, steps: last.saturating_add(1) };
         drop(arrivals);
         let mut heatmap = Heatmap::new(data, drawing.limit)?;
-        self.timeline.replay(&self.spool, view, |rank, batch| {
+        self.timeline.replay(&self.spool, view, u64::MAX, |span, batch| {
             if let Some(step) = batch.step.checked_sub(skip) {
                 heatmap.add(
                     step,
                     batch.keys.iter().map(|&key| rows[key as usize].into()),
-                    color(rank),
+                    color(span.rank),
                 );
             }
         })?;
         let end = self.timeline.spans.iter().fold(0, |end, span| span.drawn_end().max(end));
         let steps = if view == View::Drawn { end.saturating_add(1) - skip } else { data.steps };
-        Ok(Picture { heatmap, gain: drawing.gain, unique_keys: data.rows, steps })
+        let (gain, halvings) = (drawing.gain, self.spool.halvings);
+        Ok(Picture { heatmap, gain, unique_keys: data.rows << halvings, steps, halvings })
     }
 }
 
 impl Picture {
-    /// The distinct keys that it shows.
+    /// The distinct keys that it shows. If the [`Reader`](crate::Reader) sampled them, an estimate.
     pub fn unique_keys(&self) -> u64 {
         self.unique_keys
     }
@@ -156,7 +158,7 @@ impl Picture {
 
     /// The samples that one pixel stands for.
     pub fn samples_per_pixel(&self) -> u64 {
-        self.heatmap.scale().rows
+        self.heatmap.scale().rows << self.halvings
     }
 
     /// Three bytes a pixel, red first, from the top left.

@@ -12,12 +12,14 @@ use feedline_loader::parallel_map;
 use crate::EXTENSIONS;
 use crate::loaders::{self, LoggedLoader, Modality};
 use crate::log::Log;
-use crate::scan::{Owner, Scanned, Shared, scan};
+use crate::scan::{Limit, Owner, Scanned, Shared, Tally, scan};
 use crate::spool::Spool;
 use crate::timeline::Timeline;
 
 /// Each thread holds the keys that it has seen, so more would cost memory.
 const MAX_THREADS: usize = 4;
+/// The bytes of keys that an audit can take within 2 GB, with all that it keeps for each key.
+const KEY_MEMORY: usize = 320 << 20;
 
 type Choose<'a> = Box<dyn FnMut(&[&LoggedLoader]) -> Result<u64> + 'a>;
 
@@ -29,6 +31,7 @@ pub struct Reader<'a> {
     modalities: Vec<Modality>,
     loader: Option<u64>,
     loading_order: bool,
+    key_memory: usize,
     choose: Option<Choose<'a>>,
     progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
 }
@@ -42,6 +45,7 @@ impl<'a> Reader<'a> {
             modalities: vec![Modality::Train],
             loader: None,
             loading_order: false,
+            key_memory: KEY_MEMORY,
             choose: None,
             progress: Box::new(|_, _| {}),
         }
@@ -63,6 +67,14 @@ impl<'a> Reader<'a> {
     #[must_use]
     pub fn loading_order(self, loading_order: bool) -> Self {
         Self { loading_order, ..self }
+    }
+
+    /// The most bytes that the distinct keys may take, and the most deliveries that are kept in a
+    /// temporary file. The default is 320 Mi, or about 8 million short keys. Of logs with more, only
+    /// a sample of the keys is read, and [`Verdict::key_sampling`](crate::Verdict) says how sparse.
+    #[must_use]
+    pub fn key_memory(self, key_memory: usize) -> Self {
+        Self { key_memory, ..self }
     }
 
     /// Asks `choose` for an id when several loaders fit. Without it, that is an error.
@@ -166,20 +178,42 @@ impl<'a> Reader<'a> {
     ) -> Result<(Vec<Scanned>, Keys, Spool)> {
         let size = |path: &PathBuf| fs::metadata(path).map_or(0, |file| file.len());
         let sizes: Vec<u64> = paths.iter().map(size).collect();
-        let (done, total, progress) = (AtomicU64::new(0), sizes.iter().sum(), &self.progress);
-        let on_bytes = &|count| progress(done.fetch_add(count, Relaxed) + count, total);
-        let shared = Shared { spool: Spool::new(), loading_order, on_bytes };
         let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let shares: Vec<_> = share_out(&sizes, threads).into_iter().enumerate().collect();
-        let parts = parallel_map(&shares, threads, |(thread, share)| {
-            let mut known = Keys::new();
-            let scan = |path: &PathBuf| scan(path, &shared, *thread, &mut known);
-            Ok((paths[share.clone()].iter().map(scan).collect::<Result<Vec<_>>>()?, known))
-        })?;
-        let (files, keys): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-        let ((keys, numbers), mut spool) = (Keys::merge(keys), shared.spool);
-        spool.numbers = numbers;
-        Ok((files.into_iter().flatten().collect(), keys, spool))
+        let key_bytes = (self.key_memory / shares.len().max(1)).max(1 << 12);
+        let (limit, mut halvings) = (Limit { key_bytes, deliveries: key_bytes as u64 }, 0);
+        loop {
+            let (done, total, progress) = (AtomicU64::new(0), sizes.iter().sum(), &self.progress);
+            let on_bytes = &|count| progress(done.fetch_add(count, Relaxed) + count, total);
+            let shared = Shared { spool: Spool::new(halvings), loading_order, on_bytes, limit };
+            let parts = parallel_map(&shares, threads, |(thread, share)| {
+                let (mut tally, mut files) = (Tally::new(*thread), Vec::new());
+                for path in &paths[share.clone()] {
+                    files.push(scan(path, &shared, &mut tally)?);
+                    if tally.exceeds(limit) {
+                        // The rest of the files will hold as much for each byte.
+                        let all: u64 = sizes[share.clone()].iter().sum();
+                        return Ok(Err(all
+                            .div_ceil(tally.bytes.max(1))
+                            .max(2)
+                            .next_power_of_two()
+                            .ilog2()));
+                    }
+                }
+                Ok(Ok((files, tally.known)))
+            })?;
+            if let Some(more) = parts.iter().filter_map(|part| part.as_ref().err()).max() {
+                halvings += more;
+                if halvings > 32 {
+                    return Err(Error::new(format!("{}: the logs are too large", self.names())));
+                }
+                continue;
+            }
+            let (files, keys): (Vec<_>, Vec<_>) = parts.into_iter().flatten().unzip();
+            let ((keys, numbers), mut spool) = (Keys::merge(keys), shared.spool);
+            spool.numbers = numbers;
+            return Ok((files.into_iter().flatten().collect(), keys, spool));
+        }
     }
 }
 

@@ -39,19 +39,21 @@ impl SpanReader {
 }
 
 impl Timeline {
-    /// Hands each batch to `visit` with its rank. Gives the number of batches left out of the view.
+    /// Hands each batch up to `last_step` to `visit`, with its span. Gives the number of batches
+    /// left out of the view.
     pub(crate) fn replay(
         &self,
         spool: &Spool,
         view: View,
-        mut visit: impl FnMut(u32, Record<'_>),
+        last_step: u64,
+        mut visit: impl FnMut(&Span, Record<'_>),
     ) -> Result<u64> {
         let spans = &self.spans;
         let start = |span: &Span| if view == View::Drawn { span.drawn_at } else { span.start };
         let mut readers: Vec<SpanReader> = spans.iter().map(|_| SpanReader::default()).collect();
         let mut queue: BinaryHeap<_> = spans.iter().map(start).zip(0usize..).map(Reverse).collect();
         let (mut due, mut left_out) = (Vec::new(), 0);
-        while let Some(&Reverse((step, _))) = queue.peek() {
+        while let Some(&Reverse((step, _))) = queue.peek().filter(|next| next.0.0 <= last_step) {
             due.clear();
             while let Some(&Reverse((next, place))) = queue.peek()
                 && next == step
@@ -71,7 +73,7 @@ impl Timeline {
                         break;
                     }
                     if kept {
-                        visit(span.rank, Record { step, ..record });
+                        visit(span, Record { step, ..record });
                     }
                     left_out += u64::from(!kept);
                     reader.at += record.words();

@@ -1,5 +1,6 @@
 //! Reads one file into the spool, as segments within which steps never go down.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
@@ -15,6 +16,7 @@ use crate::spool::{Chunk, Record, Spool};
 const READ_BYTES: usize = 128 << 10;
 /// Keys are numbered and spooled this many at a time. A replay holds as many for each rank.
 const CHUNK_KEYS: usize = 8192;
+const MAX_SHARING: usize = 256;
 const MAX_WARNINGS: usize = 5;
 
 /// Whose batches a segment holds.
@@ -61,6 +63,33 @@ pub(crate) struct Shared<'a> {
     /// Whether to keep what Energon's workers read from disk, in place of batches.
     pub(crate) loading_order: bool,
     pub(crate) on_bytes: &'a (dyn Fn(u64) + Sync),
+    /// What each thread may keep.
+    pub(crate) limit: Limit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub(crate) key_bytes: usize,
+    pub(crate) deliveries: u64,
+}
+
+/// What one thread has read. Each numbers keys by itself: a shared table would serialise them.
+#[derive(Default)]
+pub(crate) struct Tally {
+    thread: usize,
+    pub(crate) known: Keys,
+    pub(crate) bytes: u64,
+    deliveries: u64,
+}
+
+impl Tally {
+    pub(crate) fn new(thread: usize) -> Self {
+        Self { thread, ..Self::default() }
+    }
+
+    pub(crate) fn exceeds(&self, limit: Limit) -> bool {
+        self.known.footprint() > limit.key_bytes || self.deliveries > limit.deliveries
+    }
 }
 
 struct Waiting {
@@ -72,8 +101,7 @@ struct Waiting {
 
 struct Scan<'a> {
     shared: &'a Shared<'a>,
-    thread: usize,
-    known: &'a mut Keys,
+    tally: &'a mut Tally,
     file: Scanned,
     /// The latest segment of each owner and rank, and the step that its first began at.
     latest: BTreeMap<(Owner, u32), (usize, u64)>,
@@ -81,31 +109,26 @@ struct Scan<'a> {
     waiting: Vec<Waiting>,
 }
 
-struct Counted<'a>(File, &'a (dyn Fn(u64) + Sync));
+struct Counted<'a>(File, &'a Cell<u64>);
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1(count as u64))
+        self.0.read(buffer).inspect(|&count| self.1.update(|bytes| bytes + count as u64))
     }
 }
 
-/// Each thread numbers keys by itself, in `known`: a shared table would serialise the threads.
-pub(crate) fn scan(
-    path: &Path,
-    shared: &Shared<'_>,
-    thread: usize,
-    known: &mut Keys,
-) -> Result<Scanned> {
+/// Stops early once `tally` exceeds the limit.
+pub(crate) fn scan(path: &Path, shared: &Shared<'_>, tally: &mut Tally) -> Result<Scanned> {
     let name = path.display().to_string();
     let failed = |error| Error::at(&name, error);
-    let file = Counted(File::open(path).map_err(failed)?, shared.on_bytes);
+    let unreported = Cell::new(0);
+    let file = Counted(File::open(path).map_err(failed)?, &unreported);
     let mut input: Box<dyn BufRead> = Box::new(BufReader::with_capacity(READ_BYTES, file));
     if input.fill_buf().map_err(failed)?.starts_with(&[0x1f, 0x8b]) {
         input = Box::new(BufReader::with_capacity(READ_BYTES, MultiGzDecoder::new(input)));
     }
     let (file, latest) = (Scanned::default(), BTreeMap::new());
-    let mut scan =
-        Scan { shared, thread, known, file, latest, keys: KeyList::new(), waiting: Vec::new() };
+    let mut scan = Scan { shared, tally, file, latest, keys: KeyList::new(), waiting: Vec::new() };
     let mut decoder = Decoder::new(&name);
     loop {
         let bytes = match input.fill_buf() {
@@ -120,7 +143,13 @@ pub(crate) fn scan(
         decoder.feed(bytes, &mut |event| scan.event(event))?;
         let count = bytes.len();
         input.consume(count);
+        scan.tally.bytes += unreported.get();
+        (shared.on_bytes)(unreported.take());
+        if scan.tally.exceeds(shared.limit) {
+            return Ok(scan.file);
+        }
     }
+    (shared.on_bytes)(unreported.take());
     decoder.finish(&mut |event| scan.event(event))?;
     scan.spool()?;
     Ok(scan.file)
@@ -162,11 +191,13 @@ impl Scan<'_> {
         // A step of feedline's that is all padding still counts as taken.
         if !batch.keys.is_empty() || batch.origin == Origin::Feedline {
             let (keys, epochs) = (self.keys.len(), self.keys.epochs().len());
-            self.keys.append(batch.keys);
+            self.keys.append_sample(batch.keys, self.shared.spool.halvings);
             let (keys, epochs) = (keys..self.keys.len(), epochs..self.keys.epochs().len());
             self.waiting.push(Waiting { segment: place, step, keys, epochs });
         }
-        if self.keys.len().max(self.waiting.len()) >= CHUNK_KEYS { self.spool() } else { Ok(()) }
+        // Ranks that share a file each get a chunk, which should hold more than a batch or two.
+        let room = CHUNK_KEYS * self.latest.len().div_ceil(4).min(MAX_SHARING);
+        if self.keys.len().max(self.waiting.len()) >= room { self.spool() } else { Ok(()) }
     }
 
     /// The segment that a batch goes on with or begins, and its step there.
@@ -212,7 +243,8 @@ impl Scan<'_> {
 
     fn spool(&mut self) -> Result<()> {
         let mut numbers = Vec::with_capacity(self.keys.len());
-        self.known.number(&self.keys, &mut numbers)?;
+        self.tally.known.number(&self.keys, &mut numbers)?;
+        self.tally.deliveries += numbers.len() as u64;
         // Epochs are only compared, so their low bits will do.
         let epochs: Vec<u32> = self.keys.epochs().iter().map(|&epoch| epoch as u32).collect();
         self.waiting.sort_by_key(|batch| batch.segment);
@@ -223,9 +255,12 @@ impl Scan<'_> {
                 let (keys, epochs) = (&numbers[batch.keys.clone()], &epochs[batch.epochs.clone()]);
                 Record { step: batch.step, keys, epochs }.write(&mut words);
             }
-            self.file.segments[batches[0].segment]
-                .chunks
-                .push(self.shared.spool.write(&words, self.thread)?);
+            let keys = batches.iter().map(|batch| batch.keys.len()).sum();
+            self.file.segments[batches[0].segment].chunks.push(self.shared.spool.write(
+                &words,
+                keys,
+                self.tally.thread,
+            )?);
         }
         self.keys.clear();
         self.waiting.clear();

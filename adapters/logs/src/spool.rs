@@ -14,8 +14,9 @@ const IN_MEMORY: usize = 16 << 20;
 pub(crate) struct Chunk {
     offset: u64,
     words: usize,
+    pub(crate) keys: u32,
     /// The thread that numbered its keys.
-    thread: usize,
+    thread: u8,
 }
 
 #[derive(Debug)]
@@ -23,18 +24,20 @@ pub(crate) struct Spool {
     file: Mutex<SpooledTempFile>,
     /// For each thread, the final number of each key that it numbered.
     pub(crate) numbers: Vec<Vec<u32>>,
+    /// It holds only one key in 2 to this power.
+    pub(crate) halvings: u32,
 }
 
 impl Spool {
-    pub(crate) fn new() -> Self {
-        Self { file: Mutex::new(SpooledTempFile::new(IN_MEMORY)), numbers: Vec::new() }
+    pub(crate) fn new(halvings: u32) -> Self {
+        Self { file: Mutex::new(SpooledTempFile::new(IN_MEMORY)), numbers: Vec::new(), halvings }
     }
 
-    pub(crate) fn write(&self, words: &[u32], thread: usize) -> Result<Chunk> {
+    pub(crate) fn write(&self, words: &[u32], keys: usize, thread: usize) -> Result<Chunk> {
         self.with(|file| {
             let offset = file.seek(SeekFrom::End(0))?;
             file.write_all(bytemuck::cast_slice(words))?;
-            Ok(Chunk { offset, words: words.len(), thread })
+            Ok(Chunk { offset, words: words.len(), keys: keys as u32, thread: thread as u8 })
         })
     }
 
@@ -44,7 +47,7 @@ impl Spool {
             file.seek(SeekFrom::Start(chunk.offset))?;
             file.read_exact(bytemuck::cast_slice_mut(words))
         })?;
-        let (numbers, mut at) = (&self.numbers[chunk.thread], 0);
+        let (numbers, mut at) = (&self.numbers[usize::from(chunk.thread)], 0);
         while let Some(record) = Record::read(&words[at..]) {
             let (keys, size) = (record.keys.len(), record.words());
             for key in &mut words[at + Record::HEAD..][..keys] {

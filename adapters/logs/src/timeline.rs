@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use feedline_core::audit::Facts;
+use feedline_core::audit::{Facts, Writer};
 use feedline_core::log::Process;
 
 use crate::loaders::{LoggedLoader, Modality};
@@ -30,7 +30,8 @@ pub(crate) struct Span {
     pub(crate) precedence: usize,
     /// Its file's place among the files.
     pub(crate) file: usize,
-    epoch: u64,
+    /// The loop's epoch, if [`Timeline::has_epochs`].
+    pub(crate) epoch: u64,
     restart: bool,
 }
 
@@ -85,6 +86,8 @@ pub(crate) struct Timeline {
     /// By rank, and within a rank in order of time.
     pub(crate) spans: Vec<Span>,
     pub(crate) facts: Facts,
+    /// Whether the loop logged its epochs, or began its steps again in each.
+    pub(crate) has_epochs: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -100,11 +103,13 @@ impl Timeline {
         }
         match owner {
             Owner::Feedline(run) => {
+                timeline.facts.writer = Some(Writer::Feedline);
                 timeline.follow_newest_plan(files, &files[first_file].runs[run]);
                 timeline.weigh_launches();
                 return timeline;
             }
             Owner::Energon(_) => {
+                timeline.facts.writer = Some(Writer::Energon);
                 timeline.draw_restores_after();
                 let workers = |streams: &Vec<Stream<'_>>| {
                     streams[0].segments.first().map_or(0, |first| first.workers.len() as u64)
@@ -112,10 +117,12 @@ impl Timeline {
                 if let Some(config) = &loader.energon {
                     timeline.facts.buffered =
                         config.buffer.saturating_mul(ranks.iter().map(workers).sum());
-                    timeline.facts.shared_keys = config.datasets > 1;
                 }
             }
-            Owner::Plain => timeline.join_epochs(files),
+            Owner::Plain => {
+                timeline.continue_resumed_epochs();
+                timeline.join_epochs(files);
+            }
             // Workers read ahead of the loader, each by its own amount.
             Owner::Disk { .. } => timeline.facts.ends = Some(Vec::new()),
         }
@@ -125,6 +132,11 @@ impl Timeline {
 
     pub(crate) fn has_keys(&self) -> bool {
         self.spans.iter().any(|span| !span.chunks.is_empty())
+    }
+
+    /// The keys in all its spans, repeats included.
+    pub(crate) fn kept(&self) -> u64 {
+        self.spans.iter().flat_map(|span| &span.chunks).map(|chunk| u64::from(chunk.keys)).sum()
     }
 
     fn name_ranks(&mut self, ranks: &[Vec<Stream<'_>>], paths: &[PathBuf]) {
@@ -147,6 +159,7 @@ impl Timeline {
             let epochs_before = epoch;
             let run = if let Owner::Feedline(run) = stream.owner { Some(run) } else { None };
             for (within, segment) in stream.segments.iter().enumerate() {
+                self.has_epochs |= segment.epoch_is_logged || segment.epoch > 0;
                 epoch = segment.epoch + if segment.epoch_is_logged { 0 } else { epochs_before };
                 self.spans.push(Span {
                     rank,
@@ -189,12 +202,33 @@ impl Timeline {
         }
     }
 
+    /// A loop that skips batches on a resume may count the rest of the epoch from its first step
+    /// again. That shows in an epoch that ends so much sooner than the others.
+    fn continue_resumed_epochs(&mut self) {
+        let length = |span: &Span| span.logged[1] - span.logged[0];
+        for spans in self.spans.chunk_by_mut(|a, b| a.rank == b.rank) {
+            let usual = spans.iter().map(length).max().unwrap_or(0);
+            for place in 1..spans.len() {
+                let (before, span) = (&spans[place - 1], &spans[place]);
+                let is_rest =
+                    span.epoch == before.epoch && span.logged[0] <= before.logged[0].min(1);
+                let ends_epoch = spans.get(place + 1).is_some_and(|next| next.epoch > span.epoch);
+                if is_rest && ends_epoch {
+                    let skipped = (usual - length(span))
+                        .min(before.end().saturating_add(1).saturating_sub(span.start));
+                    spans[place].start += skipped;
+                    spans[place].drawn_at += skipped;
+                }
+            }
+        }
+    }
+
     /// Where each epoch counts its steps afresh, puts it after the one before.
     fn join_epochs(&mut self, files: &[Scanned]) {
         let mut epochs = BTreeMap::<u64, [u64; 2]>::new();
         for span in &self.spans {
-            let [first, last] = epochs.entry(span.epoch).or_insert(span.logged);
-            (*first, *last) = (span.logged[0].min(*first), span.logged[1].max(*last));
+            let [first, last] = epochs.entry(span.epoch).or_insert([span.start, span.end()]);
+            (*first, *last) = (span.start.min(*first), span.end().max(*last));
         }
         if epochs.values().is_sorted_by(|a, b| a[0] < b[0]) {
             return;
@@ -206,8 +240,7 @@ impl Timeline {
             next = Some(start.saturating_add(last - first + 1));
         }
         for span in &mut self.spans {
-            span.start =
-                starts[&span.epoch].saturating_add(span.logged[0] - epochs[&span.epoch][0]);
+            span.start = starts[&span.epoch].saturating_add(span.start - epochs[&span.epoch][0]);
             span.drawn_at = span.start;
         }
         let mut segments = files.iter().flat_map(|file| &file.segments);

@@ -145,6 +145,89 @@ fn steps_that_start_again_are_epochs_unless_the_line_says_otherwise() {
 }
 
 #[test]
+fn a_resume_may_count_the_rest_of_its_epoch_from_0() {
+    // It had done 8 of epoch 1's 20 steps.
+    for (skipped, wanted) in [(8, vec![]), (14, vec![Kind::ShortEpoch])] {
+        let dir = tempdir().unwrap();
+        let line = |step: u64, logged| {
+            plain(0, logged, keys(step, 0, 1))
+                .replace('}', &format!(r#", "epoch": {}}}"#, step / 20))
+        };
+        append(&dir, "0.jsonl", (0..28).map(|step| line(step, step % 20)));
+        append(
+            &dir,
+            "0.jsonl",
+            (20 + skipped..40).zip(0..).map(|(step, logged)| line(step, logged)),
+        );
+        append(&dir, "0.jsonl", (40..70).map(|step| line(step, step % 20)));
+        assert_eq!(outcome(&dir), (wanted, (78 - skipped) * BATCH, 78 - skipped));
+    }
+}
+
+#[test]
+fn keys_that_energons_shards_share_are_no_repeats() {
+    for (shards, is_sound) in [
+        (r#"[{"count": 120}, {"count": 120}, {"count": 120}, {"count": 120}]"#, true),
+        (r#"[{"count": 120}]"#, false),
+    ] {
+        let dir = tempdir().unwrap();
+        let config = format!(r#"{{"map_fn_config": {{"training": true, "shards": {shards}}}}}"#);
+        append(
+            &dir,
+            "0.jsonl",
+            [format!(r#"{{"t": "SavableLoader.__init__", "r": 0, "id": 0, "config": {config}}}"#)],
+        );
+        let batch = |step| {
+            let keys = Vec::from_iter(keys(step / 4, step % 4, 4).iter().map(|key| key % 120));
+            format!(
+                r#"{{"t": "SavableDataLoader.yield", "r": 0, "id": 0, "global_idx": {step}, "keys": {keys:?}}}"#
+            )
+        };
+        append(&dir, "0.jsonl", (0..160).map(batch));
+        assert_eq!(!outcome(&dir).0.contains(&Kind::Repeats), is_sound);
+    }
+}
+
+#[test]
+fn a_log_with_too_many_keys_is_sampled_and_judged_alike() {
+    const LARGE: u64 = 40_000;
+    // At step 140 the second epoch may go on in the first's order.
+    for (is_faulty, wanted) in [(false, vec![]), (true, vec![Kind::Replayed])] {
+        let dir = tempdir().unwrap();
+        let orders = [0, 1, 2].map(|epoch| {
+            let (mut order, mut rng) =
+                (Vec::from_iter(0..LARGE), SampleRng::keyed(Fingerprint::new().word(epoch)));
+            order.sort_by_cached_key(|_| rng.below(u64::MAX));
+            order
+        });
+        for rank in 0..2 {
+            let line = |step: usize| {
+                let epoch = if is_faulty && (140..200).contains(&step) { 0 } else { step / 100 };
+                let keys = orders[epoch][step % 100 * 400 + rank * 200..][..200].to_vec();
+                plain(rank as u64, step as u64, keys)
+                    .replace('}', &format!(r#", "epoch": {}}}"#, step / 100))
+            };
+            append(&dir, &format!("{rank}.jsonl"), (0..300).map(line));
+        }
+        let verdict = Reader::new([dir.path()])
+            .key_memory(400_000)
+            .read()
+            .unwrap()
+            .audit(Some(LARGE))
+            .unwrap();
+        assert_eq!(Vec::from_iter(verdict.findings.iter().map(|it| it.kind)), wanted, "{verdict}");
+        assert!(
+            verdict.key_sampling >= 4
+                && verdict.notes.iter().any(|it| it.contains("only one key in"))
+        );
+        assert!(
+            verdict.unique_keys.abs_diff(LARGE) < LARGE / 10 && verdict.logged_steps == 300,
+            "{verdict}"
+        );
+    }
+}
+
+#[test]
 fn ranks_that_leave_an_epoch_at_different_steps_are_uneven() {
     let dir = tempdir().unwrap();
     for rank in 0..2 {

@@ -16,7 +16,7 @@ mod wire;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use feedline::logs::Reader;
+use feedline::logs::{Audit, Reader};
 use feedline::{Error, World};
 use pyo3::prelude::*;
 
@@ -25,11 +25,18 @@ use crate::waiting::wait_for;
 
 /// What `feedline audit --json` prints.
 #[pyfunction]
-fn audit(py: Python<'_>, logs: Vec<PathBuf>, samples: Option<u64>) -> PyResult<String> {
+fn audit(
+    py: Python<'_>,
+    logs: Vec<PathBuf>,
+    samples: Option<u64>,
+    intended: Vec<String>,
+) -> PyResult<String> {
     wait_for(py, move || {
+        let intended = intended.iter().map(|name| name.parse()).collect::<Result<Vec<_>, _>>()?;
         let log = Reader::new(logs).read()?;
         log.warnings().iter().for_each(feedline::warn);
-        serde_json::to_string(&log.audit(samples)?).map_err(Error::other)
+        let verdict = Audit::new().samples(samples).intended(intended).run(&log)?;
+        serde_json::to_string(&verdict).map_err(Error::other)
     })
 }
 

@@ -1,79 +1,149 @@
+//! The first pass over the deliveries: totals by key, by rank and by logged epoch.
+
+use alloc::collections::BTreeMap;
+use alloc::vec;
 use alloc::vec::Vec;
 
-use super::Delivery;
+use hashbrown::HashMap;
 
-/// The first pass over the deliveries: it counts them, by key and by rank.
-#[derive(Clone, Debug, Default)]
-pub struct Census {
-    counts: Vec<u32>,
+use super::stretches::Stretches;
+use super::{Deliveries, Delivery};
+use crate::{Fingerprint, Result};
+
+#[derive(Debug, Default)]
+pub(super) struct Census {
+    /// By key number.
+    pub(super) samples: Vec<Sample>,
+    /// The keys, in order of first sight.
+    pub(super) arrivals: Vec<u32>,
     pub(super) ranks: Vec<RankCount>,
-    pub(super) distinct: u64,
+    /// The deliveries under each epoch that the loop logged.
+    pub(super) labels: BTreeMap<u64, u64>,
+    pub(super) has_key_epochs: bool,
+    pub(super) stretches: Stretches,
     pub(super) first_step: u64,
+    /// The deliveries of the largest step.
+    pub(super) batch: u64,
     pub(super) clock: Clock,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sample {
+    /// The positions of its first two deliveries.
+    pub(super) sights: [f32; 2],
+    pub(super) count: u32,
+    /// The tick of its latest delivery, for [`Stretches`].
+    latest: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RankCount {
     pub(super) deliveries: u64,
+    /// Its batches that hold a key.
     pub(super) batches: u64,
-    /// The keys that this rank was the first to deliver.
-    pub(super) fresh: u64,
-    pub(super) first_tick: u64,
-    pub(super) last_tick: u64,
-    pub(super) last_step: u64,
+    /// Those with the same keys as another rank's in that step, and a rank and a key of one.
+    pub(super) copies: u64,
+    pub(super) copied: (u32, u32),
+    /// `None` if it has logged nothing.
+    pub(super) last_step: Option<u64>,
 }
 
 impl Census {
-    /// Nothing counted yet.
-    pub fn new() -> Self {
-        Self::default()
+    /// Counts `deliveries`, whose key numbers are below `keys`.
+    pub(super) fn take(deliveries: &dyn Deliveries, keys: usize) -> Result<Self> {
+        let mut census = Self { samples: vec![Sample::default(); keys], ..Self::default() };
+        let mut batches = HashMap::new();
+        deliveries.replay(u64::MAX, &mut |delivery| {
+            if census.clock.tick == 0 {
+                census.first_step = delivery.step;
+            }
+            if census.clock.advance(delivery.step) {
+                census.stretches.end_step();
+                batches.clear();
+            }
+            census.count_rank(delivery, &mut batches);
+            census.count_keys(delivery);
+        })?;
+        census.stretches.finish();
+        Ok(census)
     }
 
-    /// Takes the next delivery. Steps must not go down.
-    pub fn add(&mut self, delivery: Delivery<'_>) {
+    /// `batches` has the hash of each batch of this step so far, with its rank.
+    fn count_rank(&mut self, delivery: Delivery<'_>, batches: &mut HashMap<u64, u32>) {
         let Delivery { step, rank, keys, .. } = delivery;
-        if self.clock.tick == 0 {
-            self.first_step = step;
-        }
-        self.clock.advance(step);
-        self.clock.position += keys.len() as u64;
-        let end = keys.iter().max().map_or(0, |&key| key as usize + 1);
-        self.counts.resize(end.max(self.counts.len()), 0);
-        let mut fresh = 0;
-        for &key in keys {
-            let count = &mut self.counts[key as usize];
-            fresh += u64::from(*count == 0);
-            *count = count.saturating_add(1);
-        }
-        self.distinct += fresh;
         self.ranks.resize(self.ranks.len().max(rank as usize + 1), RankCount::default());
-        let rank = &mut self.ranks[rank as usize];
-        if rank.batches == 0 {
-            rank.first_tick = self.clock.tick;
+        let count = &mut self.ranks[rank as usize];
+        count.last_step = Some(step);
+        let Some(&key) = keys.first() else { return };
+        count.deliveries += keys.len() as u64;
+        count.batches += 1;
+        let hashes = keys.iter().map(|&key| Fingerprint::new().word(key.into()).finish());
+        let twin = *batches.entry(hashes.fold(0, u64::wrapping_add)).or_insert(rank);
+        if twin != rank {
+            (count.copies, count.copied) = (count.copies + 1, (twin, key));
         }
-        rank.deliveries += keys.len() as u64;
-        rank.batches += 1;
-        rank.fresh += fresh;
-        (rank.last_tick, rank.last_step) = (self.clock.tick, step);
     }
 
-    pub(super) fn take_samples(&mut self) -> Vec<Sample> {
-        let counts = core::mem::take(&mut self.counts);
-        counts.into_iter().map(|count| Sample { count, ..Sample::default() }).collect()
+    fn count_keys(&mut self, Delivery { keys, epoch, key_epochs, .. }: Delivery<'_>) {
+        if let Some(epoch) = epoch {
+            *self.labels.entry(epoch).or_default() += keys.len() as u64;
+        }
+        self.has_key_epochs |= !key_epochs.is_empty();
+        // Independent loads first, so that the cache misses of a batch overlap.
+        let warm = keys.iter().fold(0, |any, &key| any | self.samples[key as usize].count);
+        core::hint::black_box(warm);
+        for &key in keys {
+            let sample = &mut self.samples[key as usize];
+            if sample.count == 0 {
+                self.arrivals.push(key);
+            }
+            if let Some(sight) = sample.sights.get_mut(sample.count as usize) {
+                *sight = self.clock.position as f32;
+            }
+            sample.count = sample.count.saturating_add(1);
+            self.stretches.add(&mut sample.latest);
+            self.clock.position += 1;
+        }
+        self.batch = self.batch.max(self.clock.position - self.clock.step_start);
     }
 
     pub(super) fn deliveries(&self) -> u64 {
         self.clock.position
     }
 
-    /// The mean size of a global batch.
-    pub(super) fn batch(&self) -> f64 {
-        self.deliveries() as f64 / self.clock.tick.max(1) as f64
+    pub(super) fn distinct(&self) -> u64 {
+        self.arrivals.len() as u64
     }
 
-    /// The ranks that delivered anything, with their numbers.
+    /// The number of deliveries of each key that has any.
+    pub(super) fn counts(&self) -> impl Iterator<Item = u32> {
+        self.samples.iter().map(|sample| sample.count).filter(|&count| count > 0)
+    }
+
+    /// The mean and the variance of [`Census::counts`].
+    pub(super) fn spread(&self) -> (f64, f64) {
+        let keys = self.distinct().max(1) as f64;
+        let mean = self.deliveries() as f64 / keys;
+        let squares = self.counts().map(|count| f64::from(count) * f64::from(count));
+        (mean, squares.sum::<f64>() / keys - mean * mean)
+    }
+
+    /// Keys that are drawn at random, and repeat as often as these, are drawn from this many.
+    pub(super) fn pool(&self) -> f64 {
+        let (mean, variance) = self.spread();
+        self.distinct() as f64 * mean * mean / (variance + mean * mean - mean).max(1e-9)
+    }
+
+    /// The ranks that logged anything, with their numbers.
     pub(super) fn active(&self) -> impl Iterator<Item = (u32, &RankCount)> {
-        (0..).zip(&self.ranks).filter(|(_, rank)| rank.batches > 0)
+        (0..).zip(&self.ranks).filter(|(_, rank)| rank.last_step.is_some())
+    }
+
+    /// The deliveries that an epoch may have too many or too few, with nothing wrong. It is a padded
+    /// step, and a few more if ranks were stopped at different steps.
+    pub(super) fn tolerance(&self) -> u64 {
+        let is_even = self.active().all(|(_, rank)| rank.last_step == Some(self.clock.step));
+        self.batch * if is_even { 1 } else { 4 }
     }
 
     /// Whether most steps are absent from the log.
@@ -83,7 +153,7 @@ impl Census {
 
     /// Whether the log begins where the run did. Some loops count from 1.
     pub(super) fn is_from_start(&self) -> bool {
-        self.first_step <= 1
+        self.first_step <= 1 && self.labels.keys().next().is_none_or(|&epoch| epoch <= 1)
     }
 }
 
@@ -93,47 +163,18 @@ pub(super) struct Clock {
     pub(super) step: u64,
     /// The distinct steps so far, this one included. Unlike steps, ticks have no gaps.
     pub(super) tick: u64,
-    /// The samples that all ranks have delivered.
+    /// The samples that all ranks have delivered, now and when this step began.
     pub(super) position: u64,
-    /// The positions at which this step and the one before it began.
-    pub(super) step_starts: [u64; 2],
+    pub(super) step_start: u64,
 }
 
 impl Clock {
     /// Moves to `step`, and says whether it is a new one.
     pub(super) fn advance(&mut self, step: u64) -> bool {
-        let new = self.tick == 0 || step != self.step;
-        if new {
-            (self.step, self.tick) = (step, self.tick + 1);
-            self.step_starts = [self.position, self.step_starts[0]];
+        let is_new = self.tick == 0 || step != self.step;
+        if is_new {
+            (self.step, self.tick, self.step_start) = (step, self.tick + 1, self.position);
         }
-        new
-    }
-}
-
-/// All that is kept of one key: 32 bytes, within one cache line.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(32))]
-pub(super) struct Sample {
-    /// The position, the rank and the epoch of its latest delivery.
-    pub(super) last: u64,
-    pub(super) rank: u32,
-    pub(super) epoch: u32,
-    /// The positions of its first two deliveries.
-    pub(super) sights: [f32; 2],
-    /// Its deliveries in the whole log, and so far.
-    pub(super) count: u32,
-    pub(super) seen: u16,
-    /// Its early returns on another rank and on the same one.
-    pub(super) early: [u8; 2],
-}
-
-impl Sample {
-    pub(super) fn deliver(&mut self, position: u64, rank: u32, epoch: Option<u32>) {
-        if let Some(sight) = self.sights.get_mut(usize::from(self.seen)) {
-            *sight = position as f32;
-        }
-        (self.last, self.rank, self.epoch) = (position, rank, epoch.unwrap_or(0));
-        self.seen = self.seen.saturating_add(1);
+        is_new
     }
 }

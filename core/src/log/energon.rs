@@ -29,6 +29,16 @@ struct Factory {
     path: Option<String>,
     #[serde(rename = "path")]
     path_in_version_5: Option<String>,
+    #[serde(default)]
+    shards: Vec<Shard>,
+}
+
+/// The shards of a joined data set come in lists, which say nothing that is needed.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Shard {
+    Counted { count: u64 },
+    Other(IgnoredAny),
 }
 
 impl Config {
@@ -42,6 +52,12 @@ impl Config {
                 loader.path = factory.path.or(factory.path_in_version_5).unwrap_or_default();
             }
             loader.datasets += 1;
+            for shard in factory.shards {
+                if let Shard::Counted { count } = shard {
+                    loader.samples = loader.samples.saturating_add(count);
+                    loader.largest_shard = loader.largest_shard.max(count);
+                }
+            }
         }
         let blended = self.dataset_weights.into_iter().map(|(config, _)| config);
         for inner in

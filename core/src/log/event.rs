@@ -74,6 +74,10 @@ pub struct EnergonLoader {
     pub path: String,
     /// How many data sets it blends or joins end to end.
     pub datasets: u64,
+    /// The samples in those data sets.
+    pub samples: u64,
+    /// The samples in the largest of their shards.
+    pub largest_shard: u64,
     /// The samples in each worker's shuffle buffers.
     pub buffer: u64,
 }

@@ -81,6 +81,20 @@ impl KeyList {
         self.epochs.extend_from_slice(&other.epochs);
     }
 
+    /// Adds one in 2 to the power `halvings` of `other`'s keys. Which ones depends only on the key.
+    pub fn append_sample(&mut self, other: &Self, halvings: u32) {
+        if halvings == 0 {
+            return self.append(other);
+        }
+        for (place, &hash) in other.hashes.iter().enumerate() {
+            if hash.trailing_zeros() >= halvings {
+                self.names.push(other.names.get(place));
+                self.hashes.push(hash);
+                self.epochs.extend(other.epochs.get(place));
+            }
+        }
+    }
+
     /// The keys, in order.
     pub fn iter(&self) -> impl Iterator<Item = Key<'_>> {
         (0..self.len()).map(|place| decode(self.names.get(place)))
@@ -163,6 +177,11 @@ impl Keys {
     /// Whether there is none.
     pub fn is_empty(&self) -> bool {
         self.names.ends.is_empty()
+    }
+
+    /// About how many bytes the keys take.
+    pub fn footprint(&self) -> usize {
+        self.names.bytes.len() + self.len() * (size_of::<usize>() + 2 * size_of::<[u32; 3]>())
     }
 
     /// The key with this number.

@@ -12,12 +12,17 @@ from ._options import Path, count, paths_of
 Batch = TypeVar("Batch")
 
 
-def audit(logs: Path | Sequence[Path], samples: int | None = None) -> dict[str, Any]:
-    """What `feedline audit --json` prints. `samples` is the data set's size, for a plain log."""
+def audit(logs: Path | Sequence[Path], samples: int | None = None, *, intended: str | Sequence[str] = ()) -> dict[str, Any]:
+    """What `feedline audit --json` prints. 
+
+    `samples` is the data set's size, for a plain log. `intended` is `"replacement"` or `"copies"`,
+    for repeats that are meant.
+    """
     if (paths := paths_of(logs)) is None:
         raise Error(f"logs must be a path or a list of paths, not {logs!r}")
     size = None if samples is None else count("samples", samples)
-    verdict: dict[str, Any] = json.loads(_native.audit(paths, size))
+    meant = [intended] if isinstance(intended, str) else list(intended)
+    verdict: dict[str, Any] = json.loads(_native.audit(paths, size, meant))
     return verdict
 
 

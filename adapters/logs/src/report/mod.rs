@@ -1,14 +1,17 @@
 //! The audit as one HTML page, with no script and nothing to fetch.
 
+mod chart;
+
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedline_core::Result;
-use feedline_core::audit::{Finding, Verdict};
+use feedline_core::audit::{Axis, Finding, Verdict};
 use feedline_storage::file;
 
+use self::chart::{Plot, escaped};
 use crate::log::Log;
 use crate::picture::{Drawing, Picture};
 use crate::replay::View;
@@ -16,25 +19,27 @@ use crate::replay::View;
 /// Bright on black. Where ranks meet in a pixel their colours add up, toward white.
 const COLORS: [u32; 8] =
     [0x3d9bff, 0xff9a1f, 0x3ddc6b, 0xff4fa3, 0xffe83d, 0xa06bff, 0x2fe6e0, 0xff4a3d];
-/// The heatmap's left, top, width and height in its drawing.
-const PLOT: [f64; 4] = [92.0, 8.0, 744.0, 380.0];
 const MAX_BARS: u32 = 16;
 
 impl Log {
-    /// Writes `verdict`, a heatmap and how often samples were seen as one self-contained page.
+    /// Writes `verdict` as one self-contained page, with a picture of each finding, a heatmap, and
+    /// how often samples were seen.
     pub fn report(&self, verdict: &Verdict, path: impl AsRef<Path>) -> Result<()> {
         let first = self.timeline.spans.iter().map(|span| span.start).min().unwrap_or(0);
-        let drawing = Drawing::new().size(372, 380)?.storage_rows(true).skip(first);
+        let drawing = Drawing::new().size(300, 220)?.storage_rows(true).skip(first);
         let picture = self.draw_in(&drawing, View::Trained, |rank| {
             let [_, color @ ..] = COLORS[rank as usize % COLORS.len()].to_be_bytes();
             color
         })?;
         let png = BASE64_STANDARD.encode(picture.png(&picture.heatmap.pixels_by_hue())?);
         let page = fmt::from_fn(|f| {
-            f.write_str(include_str!("report.html"))?;
+            f.write_str(include_str!("head.html"))?;
             self.verdict(f, verdict)?;
+            f.write_str("<h2>The whole run</h2>\n<div class=figures>\n")?;
+            verdict.overview.iter().try_for_each(|figure| chart::draw(f, figure))?;
             heatmap(f, &picture, first, &png)?;
             self.legend(f)?;
+            f.write_str("<figcaption>A good shuffle is even noise. Lines are storage order, and a repeating pattern is a repeated order.</figcaption></figure>\n</div>\n")?;
             times_seen(f, &verdict.times_seen)
         });
         file::write(path.as_ref(), |out| write!(out, "{page}"))
@@ -46,8 +51,14 @@ impl Log {
         let (score, summary) = (verdict.shuffle_score, verdict.summary());
         writeln!(f, "<p>Shuffle score <b>{score:.2}</b>. {summary}.</p>")?;
         writeln!(f, "<p class=soft>Loader {}</p>", escaped(self.loader()))?;
-        for Finding { kind, seen, cause, cure, examples, .. } in &verdict.findings {
-            writeln!(f, "<section class={0}><h3>{0}: {kind}</h3><dl>", kind.level())?;
+        for Finding { kind, seen, cause, cure, examples, figures, .. } in &verdict.findings {
+            writeln!(
+                f,
+                "<section class={0}><h3>{0}: {kind}</h3>\n<div class=figures>",
+                kind.level()
+            )?;
+            figures.iter().try_for_each(|figure| chart::draw(f, figure))?;
+            f.write_str("<dl>")?;
             writeln!(f, "<dt>Seen<dd>{}", escaped(seen))?;
             if !examples.is_empty() {
                 f.write_str("<dt>Keys<dd>")?;
@@ -55,9 +66,9 @@ impl Log {
             }
             writeln!(
                 f,
-                "<dt>Cause<dd>{}<dt>Cure<dd>{}</dl></section>",
-                escaped(cause),
-                escaped(cure)
+                "<dt>Cause<dd>{}<dt>Cure<dd>{}</dl></div></section>",
+                with_code(cause),
+                with_code(cure)
             )?;
         }
         let mut notes = self.warnings().iter().chain(&verdict.notes);
@@ -79,52 +90,16 @@ impl Log {
 }
 
 fn heatmap(f: &mut Formatter<'_>, picture: &Picture, first_step: u64, png: &str) -> fmt::Result {
-    let [left, top, width, height] = PLOT;
-    let (bottom, across, down) = (top + height, picture.width(), picture.height());
-    let (steps, samples) = (picture.steps_per_pixel(), picture.samples_per_pixel());
-    writeln!(
-        f,
-        "<h2>Which samples came when</h2>\n<p class=soft>A sound run is even noise. Lines are \
-         storage order, a repeating pattern is a repeated order, and pale pixels hold several \
-         ranks. A pixel is {steps} &times; {samples} (steps &times; samples).</p>\n\
-         <svg viewBox='0 0 860 436' role=img aria-label='Samples against steps'>\n\
-         <image x={left} y={top} width={width} height={height} preserveAspectRatio=none \
-         href='data:image/png;base64,{png}' />"
-    )?;
-    for (step, share) in ticks(first_step, across.saturating_mul(steps)) {
-        let (x, y) = (left + share * width, bottom + 20.0);
-        writeln!(
-            f,
-            "<path d='M{x:.1} {bottom}v5' /><text x={x:.1} y={y} text-anchor=middle>{step}</text>"
-        )?;
-    }
-    for (sample, share) in ticks(0, down * samples) {
-        let (x, y) = (left - 9.0, top + share * height);
-        writeln!(
-            f,
-            "<path d='M{left} {y:.1}h-5' /><text x={x} y={y:.1} dy=4 text-anchor=end>{sample}</text>"
-        )?;
-    }
-    let (x, y) = (left + width / 2.0, top + height / 2.0);
-    writeln!(
-        f,
-        "<text x={x} y=430 text-anchor=middle>step</text>\n<text text-anchor=middle \
-         transform='translate(12 {y}) rotate(-90)'>samples seen, in storage order</text>\n</svg>"
-    )
-}
-
-/// Round numbers on an axis of `length` from `first`, each with its share of the way along.
-fn ticks(first: u64, length: u64) -> impl Iterator<Item = (u64, f64)> {
-    let unit = 10u64.pow((length / 7).max(1).ilog10());
-    let gap = [1, 2, 5]
-        .map(|times| times * unit)
-        .into_iter()
-        .find(|gap| length / gap <= 7)
-        .unwrap_or(10 * unit);
-    let numbers = (first.div_ceil(gap)..=u64::MAX).map_while(move |count| count.checked_mul(gap));
-    numbers
-        .take_while(move |at| at - first < length)
-        .map(move |at| (at, (at - first) as f64 / length as f64))
+    let last_step =
+        first_step.saturating_add(picture.width().saturating_mul(picture.steps_per_pixel()));
+    let samples = picture.height().saturating_mul(picture.samples_per_pixel());
+    let x = Axis { label: "step".into(), range: [first_step, last_step] };
+    let y = Axis { label: "samples seen, in storage order".into(), range: [0, samples] };
+    let plot = Plot::open(f, "Which samples came when", &x, &y)?;
+    plot.image(f, png)?;
+    plot.x_ticks(f)?;
+    plot.y_ticks(f)?;
+    f.write_str("</svg>\n")
 }
 
 fn times_seen(f: &mut Formatter<'_>, counts: &BTreeMap<u32, u64>) -> fmt::Result {
@@ -149,7 +124,11 @@ fn times_seen(f: &mut Formatter<'_>, counts: &BTreeMap<u32, u64>) -> fmt::Result
     f.write_str("</table>\n</html>\n")
 }
 
-/// A user's text, escaped for HTML.
-fn escaped(text: impl Display) -> String {
-    text.to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+/// The audit's own text, with what it has in backticks as code.
+fn with_code(text: &str) -> String {
+    let part = |(place, part): (usize, &str)| match place % 2 {
+        0 => escaped(part),
+        _ => format!("<code>{}</code>", escaped(part)),
+    };
+    text.split('`').enumerate().map(part).collect()
 }
