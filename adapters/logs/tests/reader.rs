@@ -177,7 +177,7 @@ fn keys_that_energons_shards_share_are_no_repeats() {
             "0.jsonl",
             [format!(r#"{{"t": "SavableLoader.__init__", "r": 0, "id": 0, "config": {config}}}"#)],
         );
-        let batch = |step| {
+        let batch = |step: u64| {
             let keys = Vec::from_iter(keys(step / 4, step % 4, 4).iter().map(|key| key % 120));
             format!(
                 r#"{{"t": "SavableDataLoader.yield", "r": 0, "id": 0, "global_idx": {step}, "keys": {keys:?}}}"#
