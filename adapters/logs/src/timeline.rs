@@ -45,6 +45,9 @@ impl Span {
     }
 }
 
+/// The steps by which a rank may be ahead of another when both are stopped.
+const MAX_LEAD: u64 = 4;
+
 /// Phases give launches different batches, so their rows are compared as parts of this one.
 const COMMON_BATCH: u64 = 1 << 62;
 
@@ -272,7 +275,11 @@ impl Timeline {
                 if spans[place].restart && place > 0 {
                     from = from.min(spans[place].start);
                     let reach = restarts.entry(spans[place].start).or_default();
-                    *reach = end.saturating_sub(1).max(spans[place - 1].end()).max(*reach);
+                    // Ranks keep roughly in step, so one that ends much later went on after it.
+                    let left = spans[place - 1].end();
+                    let latest =
+                        left.saturating_add(left.saturating_sub(spans[place].start) + MAX_LEAD);
+                    *reach = end.saturating_sub(1).min(latest).max(left).max(*reach);
                 }
             }
         }
@@ -282,7 +289,9 @@ impl Timeline {
             let own = spans.iter().rfind(|span| span.restart);
             let mut later = restarts.range(own.map_or(0, |span| span.start.saturating_add(2))..);
             let end = spans[spans.len() - 1].end();
-            match later.find(|&(_, &reach)| end <= reach) {
+            match later
+                .rfind(|&(&step, &reach)| end <= reach && step <= end.saturating_add(MAX_LEAD))
+            {
                 Some((&step, _)) => {
                     spans.iter_mut().for_each(|span| span.redone_from = span.redone_from.min(step))
                 }
