@@ -22,7 +22,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     logs: Logs,
     /// The size of the data set, to find missing samples and short epochs. feedline's own logs hold it
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     samples: Option<u64>,
     /// Repeats that are meant: `replacement`, as by a weighted sampler, or `copies` of each sample in a row
     #[arg(long, value_name = "KIND", value_delimiter = ',')]

@@ -12,6 +12,7 @@ pub(super) enum Cause {
     SeedPerRank,
     Replacement,
     UnsplitWorkers,
+    WrapsAround,
     NoSetEpoch,
     NoShuffle,
     NoState,
@@ -40,16 +41,19 @@ impl Cause {
                 "A resume gave every rank the loader state that one of them had saved."
             }
             Self::SeedPerRank => {
-                "Each rank shuffles the samples or the shards with a seed of its own before it takes its share, so the shares overlap. Or shards are drawn with replacement, or a shard is listed twice."
+                "Each rank shuffles the samples or the shards with a seed of its own before it takes its share, so the shares overlap. Or the data is not split between the ranks, or shards are drawn with replacement."
             }
             Self::Replacement => {
-                "Samples or shards are drawn with replacement, workers that do not split the data each shuffle all of it, or a shuffle buffer across the epochs holds most of the data."
+                "Samples or shards are drawn with replacement, workers that do not split the data each shuffle all of it, or a shuffle buffer across the epochs holds most of the data. Or different samples have the same key."
             }
             Self::UnsplitWorkers => {
                 "The workers of an iterable data set do not split it, so each yields the whole of the rank's share."
             }
             Self::NoSetEpoch => {
                 "The shuffle has the same seed in both epochs: set_epoch is not called, a resume counts the epochs from 0 again, or there is no shuffle."
+            }
+            Self::WrapsAround => {
+                "Some ranks or workers have less data than the others, and start it again to fill the epoch."
             }
             Self::NoShuffle => "The shuffle is `none`.",
             Self::NoState => {
@@ -62,7 +66,7 @@ impl Cause {
                 "A resume skipped batches in another order than the epoch had begun in, because the epoch's number or the shuffle's generator was not restored."
             }
             Self::SplitTwice => {
-                "The data is split between the ranks twice, as when a framework shards a loader that is sharded already."
+                "The data is split between the ranks twice, as when a framework shards a loader that is sharded already. Or a limit on steps happens to cut each epoch to that share."
             }
             Self::Limited => {
                 "Each epoch is cut off: by a limit on its steps, by a second split between workers, or by drop_last in many workers. Or the logs are of only some ranks."
@@ -71,10 +75,10 @@ impl Cause {
                 "The batches that a resume skipped are skipped in each later epoch too."
             }
             Self::RestDropped => {
-                "A resume dropped the rest of the epoch, or skipped more batches than had been trained on."
+                "A resume dropped the rest of the epoch, skipped more batches than had been trained on, or lost what a shuffle buffer held."
             }
             Self::SameSubset => {
-                "Every epoch takes the same part of the data: it starts again in the same order and is cut off at the same place, or the rest is never listed or never reaches a rank."
+                "Every epoch takes the same part of the data: it starts again in the same order and is cut off at the same place, or the rest is never listed, is filtered out, or never reaches a rank."
             }
             Self::NeverListed => {
                 "Some shards are never listed or never reach a rank or a worker, or a filter drops samples."
@@ -104,7 +108,7 @@ impl Cause {
             Self::SameStream | Self::UnsplitWorkers => {
                 " If each sample is meant to come several times in a row, give `--intended copies`."
             }
-            Self::SeedPerRank | Self::Replacement => {
+            Self::SeedPerRank | Self::Replacement | Self::WrapsAround => {
                 " If samples are meant to be drawn with replacement, give `--intended replacement`."
             }
             _ => "",
@@ -134,19 +138,19 @@ impl Cause {
                 "In `__iter__`, keep `samples[info.id::info.num_workers]`, with `info = torch.utils.data.get_worker_info()`."
             }
             Self::NoSetEpoch | Self::NoShuffle => {
-                "Call `sampler.set_epoch(epoch)` before each epoch, with the epoch's true number after a resume."
+                "Call `sampler.set_epoch(epoch)`, or `dataset.set_epoch(epoch)` for a stream, before each epoch, with the epoch's true number after a resume."
             }
             Self::NoState => {
-                "Use torchdata's `StatefulDataLoader`, save its `state_dict()` with the model, and call `load_state_dict` on a resume."
+                "Save the loader's `state_dict()` with the model, and call `load_state_dict` on a resume; in place of a plain DataLoader, use torchdata's `StatefulDataLoader`. Set the epoch before the iterator is made."
             }
             Self::SkippedTooFew => {
                 "Skip `optimizer_steps * accumulation_steps % len(loader)` batches, or restore a `StatefulDataLoader`."
             }
             Self::OtherOrder => {
-                "Call `set_epoch(epoch)` with the saved epoch before skipping, on the loader that is then iterated. Seed the shuffle from the epoch, not from the global generator."
+                "Call `set_epoch(epoch)` with the saved epoch before the iterator is made, on the loader that is then iterated. Seed the shuffle from the epoch, not from the global generator."
             }
             Self::SplitTwice => {
-                "Split once: drop your own split by rank, or do not pass the loader to `accelerator.prepare`. In Lightning, set `use_distributed_sampler=False`."
+                "Split once: drop your own split by rank, or do not pass the loader to `accelerator.prepare`. Otherwise look for `with_epoch` or `limit_train_batches`."
             }
             Self::Limited => {
                 "Compare `len(loader)`, `limit_train_batches` and any `break` with the data set's size over the global batch."
@@ -163,12 +167,15 @@ impl Cause {
             Self::NeverListed => {
                 "Compare the list of shards with the data set, and check that it divides among all ranks and workers."
             }
+            Self::WrapsAround => {
+                "Give all ranks and workers equally many samples, or end the epoch with the shortest."
+            }
             Self::CrowdedOut => "Cure the finding above.",
             Self::UnevenShares => {
                 "Give every rank the same number of steps: split by sample, or wrap the loop in `torch.distributed.algorithms.Join`."
             }
             Self::SmallBuffer => {
-                "Shuffle the samples' indices (`shuffle=True`), or enlarge the buffer and read many shards at once."
+                "Shuffle the indices of all samples, as `DistributedSampler` does. For a stream, enlarge the buffer and read many shards at once."
             }
             Self::SameBlocks => "Shuffle the shards anew in each epoch, and enlarge the buffer.",
         }
@@ -189,13 +196,13 @@ impl Cause {
                 "Split by worker: `wds.split_by_worker` in WebDataset, or a slice by `torch.utils.data.get_worker_info()`."
             }
             Self::NoSetEpoch => {
-                "Add the epoch to the shuffle's seed: `dataset.set_epoch(epoch)` in datasets. In WebDataset, use `.shuffle(n)` with no fixed `seed`, and `shardshuffle=n`."
+                "Add the epoch to the shuffle's seed: `dataset.set_epoch(epoch)` in datasets. In WebDataset, use `.shuffle(n)` with no fixed `seed`."
             }
             Self::Limited => {
                 "Compare `with_epoch(n)`, `take(n)` or the limit on steps with the data set's size. `with_epoch` counts for each worker."
             }
             Self::UnevenShares => {
-                "Make the number of shards a multiple of ranks times workers, with equal sizes, or fix the epoch's length with `.repeat().with_epoch(n)`."
+                "Make the number of shards a multiple of ranks times workers, with equal sizes."
             }
             Self::SmallBuffer => {
                 "Enlarge `n` in `.shuffle(n)`, and shuffle the shards too (`shardshuffle=` in WebDataset)."

@@ -8,7 +8,7 @@ use super::census::{Census, Clock};
 use super::epochs::Epochs;
 use super::stretches::MAX_EPOCHS;
 use super::{Deliveries, Delivery};
-use crate::Result;
+use crate::{Fingerprint, Result};
 
 /// A key's place in an epoch is compared with the epoch before, and with the log's first.
 pub(super) const PREVIOUS: usize = 0;
@@ -63,6 +63,8 @@ pub(super) struct Epoch {
     /// Its keys that came more than once, and the deliveries of those of the epoch before.
     pub(super) doubled: u64,
     pub(super) returned: u64,
+    /// A hash of its keys with their offsets, to compare it with any other epoch.
+    pub(super) order: u64,
     /// Its keys by how far they moved from the [`PREVIOUS`] and the [`FIRST`] epoch.
     pub(super) shifts: [[u64; 2 * MAX_SHIFT as usize + 1]; 2],
 }
@@ -89,6 +91,8 @@ impl Epoch {
             self.doubled += u64::from(sight.times == 1);
         } else {
             self.distinct += 1;
+            let place = u64::from(sight.key) << 32 | u64::from(sight.offset);
+            self.order = self.order.wrapping_add(Fingerprint::new().word(place).finish());
             for (shifts, offset) in self.shifts.iter_mut().zip(sight.offsets) {
                 let shift =
                     offset.and_then(|it| sight.offset.wrapping_add(MAX_SHIFT).checked_sub(it));

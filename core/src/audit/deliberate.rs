@@ -34,7 +34,12 @@ impl<'a> Unintended<'a> {
         let (keys, drops_copies) = (case.keys.len(), case.intends(Intended::Copies));
         let mut left = Self { all, keys, drops_copies, upsampled: Vec::new() };
         let mut recount = drops_copies.then(|| Census::take(&left, keys)).transpose()?;
-        if case.census.has_key_epochs || case.facts.shared_keys || !case.facts.intended.is_empty() {
+        let has_copies = case.census.ranks.iter().any(|rank| rank.copies * 2 > rank.batches);
+        if has_copies
+            || case.census.has_key_epochs
+            || case.facts.shared_keys
+            || !case.facts.intended.is_empty()
+        {
             return Ok((left, recount));
         }
         for _ in 1..MAX_SOURCES {

@@ -70,7 +70,9 @@ fn labels_are_passes(census: &Census, size: Option<u64>, is_exact: bool) -> bool
     let goes_on = beyond as f64 * lengths[0] as f64 >= 10.0 * census.pool().max(size as f64);
     let agree =
         stretches.iter().zip(&lengths).all(|(it, &length)| it.deliveries.abs_diff(length) <= batch);
-    has_pass && !goes_on && (agree || !is_exact)
+    // No buffer across passes repeats a key so early, and no pass is so small a part of the data.
+    let (repeats_early, is_part) = (stretches[0].deliveries < keys / 3, keys < size / 4 * 3);
+    (has_pass || repeats_early) && !goes_on && (agree || !is_exact || is_part)
 }
 
 /// What a stretch's length is judged against.

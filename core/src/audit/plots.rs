@@ -1,5 +1,6 @@
 //! Makes the figures that show the findings.
 
+use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -60,20 +61,17 @@ pub(super) fn overlap(case: &Case<'_>, counts: &Counts<'_>, place: usize) -> Res
     })
 }
 
-/// Each key's step in the epoch at `place`, against that in an earlier one, which is the
-/// `reference` of [`Sight::offsets`](super::count::Sight::offsets).
-pub(super) fn orders(
-    counts: &Counts<'_>,
-    [earlier, place]: [usize; 2],
-    reference: usize,
-) -> Result<Figure> {
-    let (first, second, mut dots) = (&counts.epochs[earlier], &counts.epochs[place], Vec::new());
+/// Each key's step in the epoch at `place`, against that in an `earlier` one.
+pub(super) fn orders(counts: &Counts<'_>, earlier: usize, place: usize) -> Result<Figure> {
+    let (first, second) = (&counts.epochs[earlier], &counts.epochs[place]);
+    let (mut offsets, mut dots) = (BTreeMap::new(), Vec::new());
     counts.walk(second.steps[1], |sight| {
-        if sight.epoch == place
-            && sight.times < 2
-            && is_drawn(sight.key, second.distinct)
-            && let Some(offset) = sight.offsets[reference]
-        {
+        if sight.times > 1 || !is_drawn(sight.key, second.distinct) {
+            return;
+        }
+        if sight.epoch == earlier {
+            offsets.entry(sight.key).or_insert(sight.offset);
+        } else if let Some(&offset) = offsets.get(&sight.key).filter(|_| sight.epoch == place) {
             // The samples of a step are spread over its width, so that they do not hide each other.
             let within = Fingerprint::new().word(1).word(sight.key.into()).finish();
             let [x, y] = [within as u16, (within >> 16) as u16].map(|it| f64::from(it) / 65536.0);

@@ -126,7 +126,7 @@ impl<'a> Line<'a> {
         if !self.piece_offsets.is_empty() {
             keep_first_pieces(keys, &typed::<Vec<Vec<u64>>>("piece_offsets", self.piece_offsets)?)?;
         }
-        let origin = Origin::Plain { epoch: number("epoch", self.epoch)? };
+        let origin = Origin::Plain { epoch: number("epoch", whole_part(self.epoch))? };
         let (rank, step) = (rank("rank", self.rank)?, required("step", self.step)?);
         Ok(Event::Batch(Batch { origin, rank, step, keys }))
     }
@@ -197,8 +197,15 @@ fn number(name: &str, text: &str) -> Result<Option<u64>> {
         return Ok(None);
     }
     let number = text.trim_matches('"').parse().ok().filter(|number| number >> 63 == 0u64);
-    let wrong = || Error::new(format!("`{name}` is {text:.40}, not a whole number from 0"));
+    let wrong =
+        || Error::new(format!("`{name}` is {text:.40}, not a whole number from 0 to 2^63 - 1"));
     number.map(Some).ok_or_else(wrong)
+}
+
+/// Hugging Face's Trainer counts epochs in fractions.
+fn whole_part(text: &str) -> &str {
+    let is_fraction = |(_, rest): &(&str, &str)| rest.bytes().all(|byte| byte.is_ascii_digit());
+    text.split_once('.').filter(is_fraction).map_or(text, |(whole, _)| whole)
 }
 
 fn required(name: &str, text: &str) -> Result<u64> {

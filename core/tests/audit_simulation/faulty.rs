@@ -179,8 +179,8 @@ fn of_epochs() -> Vec<Model> {
                 s.streamed(&s.deal(&stream[..stream.len() / s.ranks * s.ranks], rank))
             })
         }),
-        model(&[SameOrder], "two seeds in turn", [1, 3], |s| {
-            s.each_epoch(|rank, epoch| s.sampler(rank, epoch % 2))
+        model(&[SameOrder], "an older epoch's seed again", [1, 4], |s| {
+            s.each_epoch(|rank, epoch| s.sampler(rank, if epoch == 3 { 1 } else { epoch }))
         }),
         with_size(model(&[Missing], "a tenth never listed", [1, 2], |s| {
             documented(&Setup { samples: s.samples * 9 / 10, ..*s })

@@ -50,7 +50,7 @@ impl Log {
         writeln!(f, "<h1 class={tone}>{}</h1>", verdict.headline())?;
         let (score, summary) = (verdict.shuffle_score, verdict.summary());
         writeln!(f, "<p>Shuffle score <b>{score:.2}</b>. {summary}.</p>")?;
-        writeln!(f, "<p class=soft>Loader {}</p>", escaped(self.loader()))?;
+        writeln!(f, "<p class=soft>The logs of loader {}</p>", escaped(self.loader()))?;
         for Finding { kind, seen, cause, cure, examples, figures, .. } in &verdict.findings {
             writeln!(
                 f,

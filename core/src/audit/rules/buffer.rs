@@ -45,5 +45,8 @@ pub(super) fn fits_first_epoch(counts: &Counts<'_>, profile: &Profile) -> bool {
         next.is_none_or(|next| !exceeds(next.returned, 0.5 * epoch.doubled as f64 + 1.0));
     let is_even = profile.is_on_all_ranks(counts) && !profile.has_bursts(0.6);
     let are_copies = profile.in_step >= 16 && profile.in_step * 2 >= profile.repeats;
-    profile.early < 3 && (grows || !has_shape) && is_repaid && is_even && !are_copies
+    // Not every buffer lets its samples out so. Logged epochs that repay are proof enough.
+    let is_proven = matches!(counts.bounds, Epochs::Logged(_))
+        && next.is_some_and(|it| it.deliveries * 10 >= epoch.deliveries * 9);
+    profile.early < 3 && (grows || !has_shape || is_proven) && is_repaid && is_even && !are_copies
 }

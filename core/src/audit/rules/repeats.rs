@@ -20,6 +20,13 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>) -> Result<()> {
             "The log holds one rank. If the run had more, it cannot show ranks-overlap.".into(),
         );
     }
+    if counts.census.labels.len() > 1
+        && case.upsampled == 0
+        && !matches!(counts.bounds, Epochs::Logged(_))
+    {
+        let passes = counts.census.deliveries() as f64 / counts.census.distinct() as f64;
+        case.notes.push(format!("The {} logged epochs hold {passes:.1} passes over the data. The passes are judged, and are called epochs here.", counts.census.labels.len()));
+    }
     if let Some(why) = why_uncountable(case, counts) {
         case.notes.push(format!(
             "{why}, so repeats are not counted, except for ranks that copy each other."
@@ -193,11 +200,12 @@ impl Fault<'_> {
         let what = match [FIRST, PREVIOUS].into_iter().find(follows) {
             _ if cause != Cause::OtherOrder => {
                 let back = step.saturating_sub((profile.gap.0 + 0.5) as u64).max(epoch.steps[0]);
-                format!("goes back to the data of step {back}")
+                let how = if profile.gap.1 < 0.25 { "the data of" } else { "data from about" };
+                format!("goes back to {how} step {back}")
             }
             Some(reference) => {
                 let earlier = if reference == FIRST { 0 } else { place - 1 };
-                figures.push(plots::orders(counts, [earlier, *place], reference)?);
+                figures.push(plots::orders(counts, earlier, *place)?);
                 format!("goes on in the order of epoch {}", counts.epochs[earlier].number)
             }
             None => "goes on in a new order".into(),
@@ -238,6 +246,14 @@ impl Fault<'_> {
                 ACROSS if profile.in_step * 2 >= epoch.across => Cause::SameStream,
                 ACROSS if !has_both => Cause::SeedPerRank,
                 WITHIN if profile.close * 4 >= repeats * 3 => Cause::UnsplitWorkers,
+                WITHIN
+                    if !has_both
+                        && self.began_late()
+                        && !profile.is_on_all_ranks(counts)
+                        && profile.steps[1] == epoch.steps[1] =>
+                {
+                    Cause::WrapsAround
+                }
                 _ => Cause::Replacement,
             };
             let (kind, whose, figure) = match side {

@@ -1,5 +1,6 @@
-//! `same-order`: an epoch whose keys come at the same steps as in the one before, or in the first.
+//! `same-order`: an epoch whose keys come at the same steps as in an earlier one.
 
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
@@ -20,17 +21,19 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>, is_shuffled: bool)
     if shuffle == Some("none") {
         return report_no_shuffle(case, counts);
     }
-    let mut same = Vec::new();
-    for (place, epoch) in counts.epochs.iter().enumerate().skip(1) {
-        let earlier = |reference| if reference == FIRST { 0 } else { place - 1 };
-        let is_same =
-            |&it: &usize| repeats_order(epoch, &counts.epochs[earlier(it)], it, is_shuffled);
-        same.extend([FIRST, PREVIOUS].into_iter().find(is_same).map(|it| (place, earlier(it), it)));
+    let (mut same, mut orders) = (Vec::new(), BTreeMap::new());
+    for (place, epoch) in counts.epochs.iter().enumerate() {
+        let twin = *orders.entry(epoch.order).or_insert(place);
+        let is_same = |&(earlier, reference): &(usize, usize)| {
+            place > 0 && repeats_order(epoch, &counts.epochs[earlier], reference, is_shuffled)
+        };
+        let near = [(0, FIRST), (place.saturating_sub(1), PREVIOUS)].into_iter().find(is_same);
+        let exact = (twin < place && epoch.ticks >= 3 && epoch.distinct >= 16).then_some(twin);
+        same.extend(near.map(|it| it.0).or(exact).map(|earlier| (place, earlier)));
     }
     // A few shards that are read straight through come in the same order now and then, by chance.
     let is_habit = same.len() * 2 >= counts.epochs.len().saturating_sub(1);
-    let Some(&(place, earlier, reference)) = same.first().filter(|_| is_shuffled || is_habit)
-    else {
+    let Some(&(place, earlier)) = same.first().filter(|_| is_shuffled || is_habit) else {
         if counts.epochs.len() < 2 {
             case.notes
                 .push("The log holds less than two epochs, so it cannot show same-order.".into());
@@ -41,7 +44,7 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>, is_shuffled: bool)
     let affected = same.iter().map(|it| counts.epochs[it.0].deliveries).sum();
     let steps = [epoch.steps[0], counts.epochs[same[same.len() - 1].0].steps[1]];
     let (share, source) = (case.share(affected, case.census.deliveries()), &counts.epochs[earlier]);
-    let mut figures = vec![plots::orders(counts, [earlier, place], reference)?];
+    let mut figures = vec![plots::orders(counts, earlier, place)?];
     // After an epoch that broke off, it is the run that began again.
     let whole = case.epoch_size().filter(|&size| {
         size > counts.census.distinct() * 4 / 3
@@ -101,8 +104,7 @@ fn report_no_shuffle(case: &mut Case<'_>, counts: &Counts<'_>) -> Result<()> {
     let seen = format!("Every epoch comes in storage order: {share} repeat the first.");
     let second = counts.epochs.iter().position(|it| it.deliveries > 0).map(|first| first + 1);
     let second = second.filter(|&place| place < counts.epochs.len());
-    let figure =
-        second.map(|place| plots::orders(counts, [place - 1, place], PREVIOUS)).transpose()?;
+    let figure = second.map(|place| plots::orders(counts, place - 1, place)).transpose()?;
     let evidence = Evidence { keys, figures: Vec::from_iter(figure), ..case.everywhere(affected) };
     case.report(Kind::SameOrder, seen, Cause::NoShuffle, evidence);
     Ok(())
