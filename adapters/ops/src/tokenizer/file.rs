@@ -1,5 +1,7 @@
 //! Reads a `tokenizer.json`.
 
+use std::thread;
+
 use feedline_core::{Error, Result};
 use feedline_loader::catch_panic;
 use serde_json::{Map, Value};
@@ -20,7 +22,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<tokenizers::Tokenizer> {
     let parse = || {
         let mut json = Value::Object(deterministic(decode::text(bytes)?)?);
         tk_convert::canonicalize_value(&mut json).map_err(Error::other)?;
-        tokenizers::from_json(&json.to_string()).map_err(Error::other)
+        let text = json.to_string();
+        // Freeing a whole vocabulary takes a tenth of the time to load it.
+        thread::scope(|scope| {
+            let _ = thread::Builder::new().spawn_scoped(scope, move || drop(json));
+            tokenizers::from_json(&text).map_err(Error::other)
+        })
     };
     // The crate panics on a damaged character map of SentencePiece's.
     catch_panic(parse).flatten().map_err(|error| error.cure(CURE))

@@ -1,7 +1,7 @@
 //! A block of a sequential scan, as in annex F of ITU-T T.81.
 
 use super::bits::Bits;
-use super::huffman::{END_OF_BLOCK, Table};
+use super::huffman::{END_OF_BLOCK, Pair, Table};
 use super::idct::ZIGZAG;
 
 /// By the number of coefficients read, the place of the last. Past the block, it is 64.
@@ -43,9 +43,17 @@ fn read_ac(source: &mut Bits<'_>, table: &Table, mut store: impl FnMut(u8, i16))
     'block: loop {
         bits.refill();
         for _ in 0..2 {
-            let (symbol, value) = table.decode(&mut bits)?;
-            count += symbol.advance;
-            store(count, value);
+            let word = bits.peek();
+            let Pair { first, second } = table.look_up(word)?;
+            count += first.advance;
+            store(count, first.value(word));
+            if count >= 64 {
+                bits.skip(first.length);
+                break 'block;
+            }
+            bits.skip(second.length);
+            count += second.advance;
+            store(count, second.value(word));
             if count >= 64 {
                 break 'block;
             }
