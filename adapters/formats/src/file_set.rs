@@ -236,6 +236,18 @@ impl Source for FileSet {
         Ok(())
     }
 
+    fn will_read(&self, indices: &[u64]) {
+        let (files, first) = (&self.files, &self.files.shards[0]);
+        // Groups and tables are read in large pieces. Any error comes again at the read.
+        let _ = self.places(indices).and_then(|places| match first.records() {
+            _ if files.remote => Ok(()),
+            _ if self.format().chunks().is_some() => chunks::will_read(files, &places),
+            Some(Records::Members(_)) => members::will_read(files, &places),
+            _ if first.summary.is_table || first.summary.groups.is_some() => Ok(()),
+            _ => ranges::will_read(files, &places),
+        });
+    }
+
     fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
         if let Some(Chunks { length, .. }) = self.format().chunks() {
             let places = self.places(request.indices())?;

@@ -232,7 +232,7 @@ impl Shard {
             index: OnceLock::new(),
             scanned: OnceLock::new(),
             is_unprobed: false.into(),
-            reads_to_map: if may_map { (records / MAP_AFTER).max(16) as u32 } else { 0 }.into(),
+            reads_to_map: if may_map { (records / MAP_AFTER).max(4) as u32 } else { 0 }.into(),
             inflated: Mutex::default(),
         }
     }

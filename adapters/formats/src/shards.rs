@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
+use feedline_storage::file::reserve_descriptors;
 use feedline_storage::redact;
 
 use crate::chunks::settings::Chunks;
@@ -119,6 +120,8 @@ impl<'a> Shards<'a> {
     ) -> Result<Vec<R>> {
         let done = AtomicU64::new(0);
         let threads = threads(listed.iter().any(|one| one.location.is_remote()));
+        // Each may keep its index open too.
+        reserve_descriptors(2 * listed.iter().filter(|one| !one.location.is_remote()).count());
         parallel_map(listed, threads, |one| {
             work(one).inspect(|_| {
                 (self.progress)(done.fetch_add(1, Ordering::Relaxed) + 1, listed.len() as u64)

@@ -56,6 +56,29 @@ fn prefetch_starts_at_once_and_is_bounded() {
 }
 
 #[test]
+fn many_workers_are_kept_busy_by_few_short_steps_or_few_lanes() {
+    for filtered in [false, true] {
+        let (running, most) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
+        let seen = Arc::clone(&most);
+        let mut pipeline = Pipeline::new(Numbers::new(1 << 20)).map(move |number, _| {
+            seen.fetch_max(running.fetch_add(1, Relaxed) + 1, Relaxed);
+            sleep(Duration::from_micros(100));
+            running.fetch_sub(1, Relaxed);
+            number
+        });
+        if filtered {
+            pipeline = pipeline.filter(|_, _| true);
+        }
+        let loader = pipeline.batch(8).lanes(2).threads(48).start(World::single()).unwrap();
+        // The first steps are split finely, since nothing has been timed yet.
+        let mut later = loader.skip(100).take(100_000);
+        later.next();
+        most.store(0, Relaxed);
+        assert!(later.any(|_| most.load(Relaxed) > 20), "at most {most:?} ran at once");
+    }
+}
+
+#[test]
 fn a_single_lane_or_a_single_step_is_mapped_on_several_threads() {
     for filtered in [false, true] {
         let (meeting, arrived) = (Barrier::new(3), AtomicU64::new(0));

@@ -76,6 +76,10 @@ impl Source for Records {
         Ok(())
     }
 
+    fn will_read(&self, indices: &[u64]) {
+        self.0.will_read(indices);
+    }
+
     fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
         self.0.fill(request, rows, out)
     }

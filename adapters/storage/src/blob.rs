@@ -13,6 +13,8 @@ use crate::remote::{Fetched, Object, fetch};
 const PREFETCH_RANGES: usize = 4;
 /// The processor's own prefetcher takes over in a longer range.
 const PREFETCH_BYTES: u64 = 4096;
+/// Reading a gap of up to this size costs a disk less than another request.
+const MERGED_GAP_BYTES: u64 = 8 << 10;
 
 /// Bytes of a fixed size and version. Only this type knows whether they are a file, a map or an
 /// object. A file is opened when it is read, and closed again at the limit on open files.
@@ -137,6 +139,24 @@ impl Blob {
 
 pub(crate) fn length(range: &Range<u64>) -> usize {
     (range.end - range.start) as usize
+}
+
+/// Tells the kernel that these ranges of files will soon be read, so that the disk works on all of
+/// them at once. Neighbours are merged. An error is left for the read to meet.
+pub fn will_read(mut ranges: Vec<(&Blob, Range<u64>)>) {
+    ranges.sort_unstable_by_key(|(blob, range)| (blob.id, range.start));
+    ranges.dedup_by(|(blob, range), (earlier, merged)| {
+        let is_near = blob.id == earlier.id && range.start <= merged.end + MERGED_GAP_BYTES;
+        if is_near {
+            merged.end = merged.end.max(range.end);
+        }
+        is_near
+    });
+    for (blob, range) in ranges {
+        if let Some(file) = blob.file() {
+            file.will_read(range);
+        }
+    }
 }
 
 /// Copies `ranges` end to end into `out`. Neighbours are read together, and requests are all under

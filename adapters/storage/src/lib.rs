@@ -31,7 +31,7 @@ pub mod remote;
 mod spelling;
 mod warning;
 
-pub use blob::{Blob, copy_ranges};
+pub use blob::{Blob, copy_ranges, will_read};
 pub use expand::{Expanded, Glob};
 pub use location::Location;
 pub use memory::large_buffer;

@@ -82,6 +82,15 @@ pub(crate) fn samples(
     Ok(block)
 }
 
+/// Tells the disk of the chunks at `places`.
+pub(crate) fn will_read(files: &Files, places: &[(usize, u64)]) -> Result<()> {
+    let chunks = open(files, places)?;
+    feedline_storage::will_read(
+        chunks.iter().map(|it| (&*it.shard.blob, it.file.bytes(it.number))).collect(),
+    );
+    Ok(())
+}
+
 /// Appends the checksum that an index holds of each chunk at `places`.
 pub(crate) fn checksums(files: &Files, places: &[(usize, u64)], out: &mut Vec<u32>) -> Result<()> {
     read(files, places, &|| Ok(()), |chunk, stored| {

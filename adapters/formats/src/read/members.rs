@@ -22,6 +22,18 @@ pub(crate) fn open(folder: &Location, member: &Member) -> Result<(Blob, u64)> {
     }
 }
 
+/// Tells the disk of the files at `places`.
+pub(crate) fn will_read(files: &Files, places: &[(usize, u64)]) -> Result<()> {
+    for &(number, record) in places {
+        let shard = &files.shards[number];
+        if let Some(Records::Members(members)) = shard.records() {
+            let (blob, size) = open(&shard.blob.location(), &members[record as usize])?;
+            feedline_storage::will_read(vec![(&blob, 0..size)]);
+        }
+    }
+    Ok(())
+}
+
 /// Reads the files at `places`, each a folder's number and a member's.
 pub(crate) fn read(
     files: &Files,

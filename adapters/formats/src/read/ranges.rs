@@ -78,6 +78,14 @@ pub(crate) fn read(
     check_unchanged(unguarded).map(|()| block)
 }
 
+/// Tells the disk of the records at `places`.
+pub(crate) fn will_read(files: &Files, places: &[(usize, u64)]) -> Result<()> {
+    let pieces = pieces(files, places, &|| Ok(()))?;
+    let plain = pieces.iter().filter(|piece| !piece.shard.summary.compressed);
+    feedline_storage::will_read(plain.map(|it| (&*it.shard.blob, it.entry.range())).collect());
+    Ok(())
+}
+
 /// The ranges of all records, in order. Entries are looked up a round at a time, so that the misses
 /// of the cache, or the requests, overlap.
 fn pieces<'a>(

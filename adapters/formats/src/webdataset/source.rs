@@ -41,6 +41,10 @@ impl Source for WebDataset {
         self.0.read(request, out)
     }
 
+    fn will_read(&self, indices: &[u64]) {
+        self.0.will_read(indices);
+    }
+
     fn key(&self, index: u64, sample: &Sample, out: &mut String) {
         self.0.key(index, sample, out);
     }

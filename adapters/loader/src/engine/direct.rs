@@ -18,6 +18,8 @@ use crate::stats::read_stage;
 
 /// A step that takes longer than this is split among the workers.
 const JOB_TIME: Duration = Duration::from_millis(2);
+/// With many workers a shorter one is split too, down to this.
+const MIN_JOB_TIME: Duration = Duration::from_micros(100);
 
 pub(super) fn engine<T: Send + 'static, B: Default + Send + 'static>(
     collator: Arc<Collator<T, B>>,
@@ -32,6 +34,9 @@ pub(super) fn engine<T: Send + 'static, B: Default + Send + 'static>(
         // A source fills the first rows, so padding must come last.
         let as_arrays = as_arrays.filter(|_| runtime.plan.gaps(step).is_none());
         let queue = if sequential { &runtime.serial } else { runtime.read_queue(remote) };
+        if !sequential && !remote {
+            collator.sources.hint(move |plan, ids| plan.ids(step, ids));
+        }
         queue.spawn(move || {
             if as_arrays.is_none() && !sequential && !remote {
                 return collator.read_in_parts(step, reply);
@@ -62,7 +67,8 @@ impl<T: Send + 'static, B: Default + Send + 'static> Collator<T, B> {
         let fill =
             |request: &mut Request<'_>| self.sources.nodes[0].fill(request, contents.rows, arrays);
         let fill = || catch_panic(|| Request::with(&indices, state, Some(&context.cancel), fill));
-        let filled = context.counters.time(read_stage(plan.is_remote()), fill).flatten();
+        let fill = || context.counters.time(read_stage(plan.is_remote()), fill).flatten();
+        let filled = self.sources.timed(indices.len(), fill);
         filled.inspect_err(|_| *state = None)?;
         if plan.finite.is_some() {
             write_mask(arrays, (0..contents.rows).map(|row| row < indices.len()));
@@ -76,7 +82,12 @@ impl<T: Send + 'static, B: Default + Send + 'static> Collator<T, B> {
         let mut ids = Vec::with_capacity(plan.local_rows(step));
         plan.ids(step, &mut ids);
         let least = ids.len().div_ceil(2 * plan.threads);
-        let jobs = ids.len().div_ceil(self.sources.samples_in(JOB_TIME).unwrap_or(1).max(least));
+        let samples_in = |time| self.sources.samples_in(time).unwrap_or(1);
+        // The steps in flight must have jobs for all workers between them.
+        let to_fill =
+            ids.len() / (2 * plan.threads).div_ceil(self.sources.runtime.budget.prefetch.max(1));
+        let most = samples_in(JOB_TIME).min(to_fill.max(samples_in(MIN_JOB_TIME)));
+        let jobs = ids.len().div_ceil(most.max(least));
         let in_job = ids.len().div_ceil(jobs.max(1)).max(1);
         (ids, in_job)
     }

@@ -15,11 +15,11 @@ use super::document::Document;
 use super::runtime::{Runtime, worker_lost};
 use super::sources::Sources;
 use crate::node::{Chunk, Deferred, Read};
-use crate::plan::PlannedSource;
+use crate::plan::{Plan, PlannedSource};
 use crate::source::ReadState;
 
 /// Cheap samples are grouped into jobs of about this long.
-const JOB_TIME: Duration = Duration::from_micros(250);
+const JOB_TIME: Duration = Duration::from_millis(1);
 /// A job holds no more than a lane uses in this many steps, so that rare sources hold little.
 const MAX_JOB_STEPS: usize = 16;
 
@@ -108,8 +108,11 @@ impl<T: Send + 'static> LaneReader<T> {
         let max_chunk = source.chunk().min(limit / 3).max(1);
         let chunk = self.sources.samples_in(JOB_TIME).unwrap_or(step.div_ceil(plan.threads));
         let chunk = chunk.min(MAX_JOB_STEPS * step).min(max_chunk);
-        let wanted =
-            (2 * step).max(chunk + 1).min(limit.saturating_sub(max_chunk).max(step.min(width)));
+        // The lanes must have jobs for all workers between them.
+        let jobs = (2 * plan.threads).div_ceil(plan.streams());
+        let wanted = (2 * step)
+            .max(jobs * chunk + 1)
+            .min(limit.saturating_sub(max_chunk).max(step.min(width)));
 
         if source.config.info.reads_in_bulk() {
             while self.mapped < wanted && self.map_next_chunk() {}
@@ -119,9 +122,13 @@ impl<T: Send + 'static> LaneReader<T> {
         while self.mapped < wanted {
             let (lane, slot, next) = (self.lane, self.slot, self.next);
             self.next += chunk as u64;
+            let list = move |plan: &Plan, ids: &mut Vec<SampleId>| {
+                plan.sources[slot].order.extend_lane(lane, next, chunk, ids)
+            };
+            self.sources.hint(list);
             self.spawn_map(chunk, move |sources| {
                 let mut ids = Vec::with_capacity(chunk);
-                sources.runtime.plan.sources[slot].order.extend_lane(lane, next, chunk, &mut ids);
+                list(&sources.runtime.plan, &mut ids);
                 sources.load(&ids)
             });
         }

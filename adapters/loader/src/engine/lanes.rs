@@ -21,6 +21,8 @@ pub(super) struct Lanes<T> {
     pub(super) lanes: Vec<RunningLane<T>>,
     /// The phase for which the readers have been started.
     pub(super) phase: Option<usize>,
+    /// The documents in the last step.
+    documents: usize,
 }
 
 pub(super) struct RunningLane<T> {
@@ -52,7 +54,7 @@ impl<T: Send + 'static> Lanes<T> {
             machine: Lane::new(number, Arc::clone(&rules)),
             readers: Readers::new(&sources, number),
         };
-        Ok(Self { lanes: plan.lanes.iter().map(new).collect(), phase: None, sources })
+        Ok(Self { lanes: plan.lanes.iter().map(new).collect(), phase: None, documents: 0, sources })
     }
 
     pub(super) fn states(&self) -> Vec<LaneState> {
@@ -121,7 +123,9 @@ impl<T: Send + 'static> Lanes<T> {
 
     /// As [`Lanes::run`], but marks the step that lies past the end of a packed run by epochs.
     fn make<B: Default>(&mut self, step: u64, mut draft: Draft<T, B>) -> Result<Draft<T, B>> {
+        draft.samples.reserve_exact(self.documents + self.documents / 4);
         let filled = self.run(step, &mut draft)?;
+        self.documents = draft.samples.len();
         let plan = &self.sources.runtime.plan;
         if plan.settings.packs_epochs() {
             if filled == 0 && plan.timeline.turns(step).start == 0 && plan.epochs() != Some(0) {

@@ -5,6 +5,7 @@ mod advance;
 mod collate;
 mod direct;
 mod document;
+mod hints;
 mod lane_reader;
 mod lanes;
 mod measure;

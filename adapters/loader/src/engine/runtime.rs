@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 
 use feedline_core::{Error, Result};
 
+use super::hints::Hints;
 use crate::node::Context;
 use crate::plan::{Budget, Plan};
 use crate::pool::Queue;
@@ -24,6 +25,7 @@ pub(crate) struct Runtime {
     io: Arc<Queue>,
     /// The queue of the one thread that does what must happen in the order of the steps.
     pub(super) serial: Arc<Queue>,
+    pub(super) hints: Hints,
 }
 
 impl Runtime {
@@ -47,8 +49,9 @@ impl Threads {
             workers: Arc::default(),
             io: Arc::default(),
             serial: Arc::default(),
+            hints: Hints::default(),
         });
-        let Runtime { plan, workers, io, serial, .. } = &*runtime;
+        let Runtime { plan, workers, io, serial, hints, .. } = &*runtime;
         let mut threads = Self { runtime: Arc::clone(&runtime), handles: Vec::new() };
         for number in 0..plan.threads {
             threads.handles.push(workers.serve(format!("feedline-{number}"))?);
@@ -59,13 +62,16 @@ impl Threads {
         if plan.runs_lanes() || plan.is_sequential() {
             threads.handles.push(serial.serve("feedline-order".into())?);
         }
+        if plan.sources.iter().any(|source| !source.config.info.reads_in_bulk()) {
+            threads.handles.push(hints.queue.serve("feedline-hints".into())?);
+        }
         Ok(threads)
     }
 
     pub(crate) fn stop(&self) {
-        let Runtime { context, workers, io, serial, .. } = &*self.runtime;
+        let Runtime { context, workers, io, serial, hints, .. } = &*self.runtime;
         context.cancel.cancel();
-        [io, serial, workers].into_iter().for_each(|queue| queue.close());
+        [io, serial, workers, &hints.queue].into_iter().for_each(|queue| queue.close());
     }
 }
 

@@ -43,7 +43,9 @@ impl<T: Send + 'static> Sources<T> {
     pub(super) fn timed<R>(&self, samples: usize, work: impl FnOnce() -> R) -> R {
         let started = Instant::now();
         let result = work();
-        let nanos = started.elapsed().as_nanos() as u64 / samples.max(1) as u64 + 1;
+        let time = started.elapsed();
+        self.runtime.hints.after_job(time);
+        let nanos = time.as_nanos() as u64 / samples.max(1) as u64 + 1;
         let before = self.sample_nanos.load(Relaxed);
         self.sample_nanos
             .store(if before == 0 { nanos } else { (3 * before + nanos) / 4 }, Relaxed);

@@ -18,6 +18,9 @@ pub(crate) trait Node<T>: Send + Sync {
 
     fn find(&self, key: &str) -> Result<Vec<u64>>;
 
+    /// See [`Source::will_read`](crate::Source::will_read).
+    fn will_read(&self, _indices: &[u64]) {}
+
     /// See [`Source::fill`](crate::Source::fill).
     fn fill(&self, _: &mut Request<'_>, _rows: usize, _: &mut Arrays) -> Result<()> {
         Err(Error::new("only a source with no stages fills arrays"))

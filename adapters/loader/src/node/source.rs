@@ -106,6 +106,10 @@ impl<S: Source> Node<S::Sample> for SourceNode<S> {
         self.source.find(key)
     }
 
+    fn will_read(&self, indices: &[u64]) {
+        self.source.will_read(indices);
+    }
+
     fn fill(&self, request: &mut Request<'_>, rows: usize, out: &mut Arrays) -> Result<()> {
         self.source.fill(request, rows, out)
     }

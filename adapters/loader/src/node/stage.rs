@@ -34,6 +34,10 @@ where
     fn find(&self, key: &str) -> Result<Vec<u64>> {
         self.before.find(key)
     }
+
+    fn will_read(&self, indices: &[u64]) {
+        self.before.will_read(indices);
+    }
 }
 
 fn run_stage<T, U>(

@@ -54,7 +54,7 @@ impl<T: Packable + Send + 'static> Pipeline<T> {
         recipe.as_arrays = Some(|arrays| arrays);
         recipe.document_ops = Some(Arc::new(DocumentOps {
             keys: packing.names.len(),
-            length: |document, key| document.tokens(key).len(),
+            length: Tokens::length,
             split: Tokens::split,
             is_masked: Tokens::is_masked,
         }));

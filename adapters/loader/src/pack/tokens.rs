@@ -1,11 +1,15 @@
 //! A sample's tokens, as the packer holds them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use feedline_core::lane::{PackLong, PackMode};
 use feedline_core::{Error, Result};
 
 use crate::{Array, Collate, Example, Packing};
+
+/// The rest of a split document may keep this many tokens alive that it does not need.
+const MAX_SPARE_TOKENS: usize = 1 << 14;
 
 /// A sample that can be packed, such as an [`Example`]. A type that decodes its tokens only when asked
 /// saves making an example of each document.
@@ -30,11 +34,13 @@ impl Packable for Example {
 }
 
 pub(super) struct Tokens {
-    /// Where each key's tokens start and the last one's end, and then the tokens: one allocation,
-    /// since another thread frees it.
-    cells: Vec<i32>,
-    /// The tokens at the start of every key that have been split off.
-    skipped: usize,
+    /// Where each key's tokens start and the last one's end, and then the tokens. The pieces of a
+    /// document share them, so that the thread that runs the lanes copies none.
+    cells: Arc<Vec<i32>>,
+    /// The tokens at the start and at the end of every key that belong to other pieces.
+    cut: [usize; 2],
+    /// The tokens of the first key, which the packer can thus know with no miss of the cache.
+    length: usize,
     /// Whether it is a finished row, whose segments and positions follow its tokens in `cells`.
     is_row: bool,
     pub(super) truncated: bool,
@@ -71,8 +77,14 @@ impl Tokens {
             return Ok(None);
         }
         let truncated = is_long && packing.long == PackLong::Truncate;
-        let document =
-            Self { cells, skipped: 0, is_row: false, truncated, carried: sample.carried() };
+        let document = Self {
+            length: cells[1] as usize - first,
+            cells: cells.into(),
+            cut: [0; 2],
+            is_row: false,
+            truncated,
+            carried: sample.carried(),
+        };
         if mode == PackMode::Concat {
             let cure = "set pack_mode to \"best-fit\"";
             document.check_splittable(packing, "concat may cut any document", cure)?;
@@ -102,7 +114,14 @@ impl Tokens {
         [tokens, segments, positions]
             .iter()
             .try_for_each(|it| it.append_as_i32(real, &mut cells))?;
-        Ok(Self { cells, skipped: 0, is_row: true, truncated: false, carried: sample.carried() })
+        Ok(Self {
+            length: real,
+            cells: cells.into(),
+            cut: [0; 2],
+            is_row: true,
+            truncated: false,
+            carried: sample.carried(),
+        })
     }
 
     /// The segments and the positions of a finished row.
@@ -133,7 +152,12 @@ impl Tokens {
     }
 
     pub(super) fn tokens(&self, key: usize) -> &[i32] {
-        &self.cells[self.cells[key] as usize + self.skipped..self.cells[key + 1] as usize]
+        &self.cells
+            [self.cells[key] as usize + self.cut[0]..self.cells[key + 1] as usize - self.cut[1]]
+    }
+
+    pub(super) fn length(&self, key: usize) -> usize {
+        if key == 0 { self.length } else { self.tokens(key).len() }
     }
 
     pub(super) fn is_masked(&self) -> bool {
@@ -142,25 +166,27 @@ impl Tokens {
 
     /// Cuts `length` tokens off the start of every key, and returns them.
     pub(super) fn split(&mut self, length: usize) -> Self {
-        let piece = self.start(length);
-        self.skipped += length;
-        // The rest may wait for a long time, and must not hold the whole document's memory.
-        if self.tokens(0).len() <= self.skipped {
-            *self = self.start(usize::MAX);
+        let (cells, carried) = (Arc::clone(&self.cells), self.carried.clone());
+        let length = length.min(self.length);
+        self.length -= length;
+        let cut = [self.cut[0], self.cut[1] + self.length];
+        self.cut[0] += length;
+        // The rest may wait for a long time, and must not hold a large document's memory.
+        if self.cut[0] >= self.length.max(MAX_SPARE_TOKENS) {
+            self.shrink();
         }
-        piece
+        Self { cells, cut, length, is_row: false, truncated: false, carried }
     }
 
-    /// A copy of up to `length` tokens of every key.
-    fn start(&self, length: usize) -> Self {
+    /// Copies its own tokens out of the shared ones.
+    fn shrink(&mut self) {
         let first = self.keys() + 1;
-        let mut cells = Vec::with_capacity(first + self.keys() * length.min(self.tokens(0).len()));
+        let mut cells = Vec::with_capacity(first + self.keys() * self.tokens(0).len());
         cells.resize(first, first as i32);
         for key in 0..self.keys() {
-            let tokens = self.tokens(key);
-            cells.extend_from_slice(&tokens[..length.min(tokens.len())]);
+            cells.extend_from_slice(self.tokens(key));
             cells[key + 1] = cells.len() as i32;
         }
-        Self { cells, skipped: 0, is_row: false, truncated: false, carried: self.carried.clone() }
+        (self.cells, self.cut) = (cells.into(), [0; 2]);
     }
 }

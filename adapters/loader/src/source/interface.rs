@@ -45,6 +45,10 @@ pub trait Source: Send + Sync + 'static {
     /// An error ends the run even with `skip_errors`, so leave decoding to a map.
     fn read(&self, request: &mut Request<'_>, out: &mut Vec<Self::Sample>) -> Result<()>;
 
+    /// Says that these samples will be read within a few steps. A loader calls it on a thread of
+    /// its own, and only while reads go to a disk. `feedline_storage::will_read` passes it on.
+    fn will_read(&self, _indices: &[u64]) {}
+
     /// Appends the name by which people know a sample. The default is its index.
     fn key(&self, index: u64, _sample: &Self::Sample, out: &mut String) {
         out.push_str(itoa::Buffer::new().format(index));

@@ -12,8 +12,10 @@ from ._options import Path, count, paths_of
 Batch = TypeVar("Batch")
 
 
-def audit(logs: Path | Sequence[Path], samples: int | None = None, *, intended: str | Sequence[str] = ()) -> dict[str, Any]:
-    """What `feedline audit --json` prints. 
+def audit(
+    logs: Path | Sequence[Path], samples: int | None = None, *, intended: str | Sequence[str] = ()
+) -> dict[str, Any]:
+    """What `feedline audit --json` prints.
 
     `samples` is the data set's size, for a plain log. `intended` is `"replacement"` or `"copies"`,
     for repeats that are meant.

@@ -10,7 +10,7 @@ use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, UnitWeighter};
 use rustix::process::{Resource, getrlimit};
 
-use super::{Map, Stamp, changed, open, read_at};
+use super::{Map, Stamp, changed, disk, open, read_at};
 
 const MAX_OPEN: u64 = 16_384;
 
@@ -26,6 +26,16 @@ static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| {
 /// Asked at each opening, since a program may change its limit while it runs.
 fn max_open() -> u64 {
     MAX_OPEN.min(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4)
+}
+
+/// Makes room for about `files` open files in one step. Linux otherwise doubles its table several
+/// times, and in a process with threads each time waits for tens of milliseconds.
+pub fn reserve_descriptors(files: usize) {
+    if files > 32
+        && let Ok(any) = File::open("/")
+    {
+        let _ = rustix::io::fcntl_dupfd_cloexec(any, (files as u64).min(max_open()) as i32 + 64);
+    }
 }
 
 #[derive(Debug)]
@@ -107,6 +117,15 @@ impl FileHandle {
     pub(crate) fn prefetch(&self, range: Range<u64>) {
         if let Some(map) = self.map() {
             map.prefetch(range.start as usize..range.end as usize);
+        }
+    }
+
+    /// A mapped file needs no hint, since its pages come from the disk in large pieces.
+    pub(crate) fn will_read(&self, range: Range<u64>) {
+        if self.map().is_none()
+            && let Ok(file) = self.file()
+        {
+            disk::will_need(&file, range);
         }
     }
 

@@ -11,9 +11,9 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use std::sync::{LazyLock, OnceLock};
 
 use feedline_core::Result;
 use memmap2::Mmap;
@@ -62,7 +62,7 @@ impl Map {
     /// Maps `file`, which is at `path` and belongs to a data set of `set_bytes` bytes.
     ///
     /// It gives `None` where [`read_at`](super::read_at) is the better way: on a network file system,
-    /// for a set over half of the machine's memory, past 30,000 maps, or if `FEEDLINE_NO_MMAP` is set.
+    /// for a set over half of the machine's or the container's memory, past 30,000 maps, or if `FEEDLINE_NO_MMAP` is set.
     pub fn new(file: &File, path: &Path, set_bytes: u64) -> Option<Self> {
         let wanted = std::env::var_os("FEEDLINE_NO_MMAP").is_none() && is_local(file);
         if !wanted || !Self::suits(set_bytes) || MAPS.load(SeqCst) >= MAX_MAPS {
@@ -86,14 +86,9 @@ impl Map {
         Some(map)
     }
 
-    /// Whether a data set of this size is under half of the machine's memory.
+    /// Whether a data set of this size is under half of the memory that the process may use.
     pub(crate) fn suits(set_bytes: u64) -> bool {
-        static MEMORY: LazyLock<u64> = LazyLock::new(|| {
-            // SAFETY: `sysconf` takes any name.
-            let size = |name| u64::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
-            size(libc::_SC_PHYS_PAGES) * size(libc::_SC_PAGESIZE)
-        });
-        set_bytes <= *MEMORY / 2
+        set_bytes <= *super::disk::MEMORY_BYTES / 2
     }
 
     /// Calls `read` with the file's bytes, on this thread alone. If the file has shrunk, `read` may

@@ -1,5 +1,6 @@
 //! Files, for sources: positioned reads, a guarded memory map, and a stamp that shows a change.
 
+mod disk;
 mod handle;
 mod map;
 mod patterns;
@@ -13,7 +14,9 @@ use std::time::SystemTime;
 use atomic_write_file::AtomicWriteFile;
 use feedline_core::{Error, Result};
 
+pub use self::disk::disk_reads;
 pub(crate) use self::handle::FileHandle;
+pub use self::handle::reserve_descriptors;
 pub use self::map::Map;
 #[doc(hidden)]
 pub use self::patterns::{expand_braces, expand_path};
