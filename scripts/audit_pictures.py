@@ -25,7 +25,12 @@ def write_log(path: Path, is_sound: bool) -> None:
                     seed = 0 if not is_sound and epoch == 1 and step >= 18 else epoch
                     order = random.Random(seed).sample(range(SAMPLES), SAMPLES)
                     keys = order[rank::RANKS][step * BATCH :][:BATCH]
-                    line = {"rank": rank, "epoch": epoch, "step": epoch * steps + step, "keys": keys}
+                    line = {
+                        "rank": rank,
+                        "epoch": epoch,
+                        "step": epoch * steps + step,
+                        "keys": keys,
+                    }
                     print(json.dumps(line), file=log)
 
 
