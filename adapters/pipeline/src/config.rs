@@ -162,7 +162,7 @@ impl Config {
     pub fn examples(
         self,
         count: u64,
-        load: impl Fn(u64) -> Result<Example> + Send + Sync + 'static,
+        load: impl Fn(u64, &mut SampleRng) -> Result<Example> + Send + Sync + 'static,
     ) -> Self {
         self.set(|config| {
             config.options.examples = Some(OwnExamples { count, load: Arc::new(load) })

@@ -9,11 +9,13 @@ use feedline_ops::Pp;
 use crate::record::Record;
 use crate::spec::value::SourceSpec;
 
+type Load = dyn Fn(u64, &mut SampleRng) -> Result<Example> + Send + Sync;
+
 /// Examples that a function gives by number.
 #[derive(Clone)]
 pub(crate) struct OwnExamples {
     pub(crate) count: u64,
-    pub(crate) load: Arc<dyn Fn(u64) -> Result<Example> + Send + Sync>,
+    pub(crate) load: Arc<Load>,
 }
 
 impl Source for OwnExamples {
@@ -55,7 +57,7 @@ impl OwnExamples {
         }
         let load = Arc::clone(&self.load);
         Ok(Pipeline::new(self.clone()).try_map_as("decode", move |index, rng| {
-            let mut fields = load(index)?;
+            let mut fields = load(index, &mut rng.clone())?;
             pp.iter().try_for_each(|pp| pp.apply(&mut fields, rng))?;
             Ok::<_, Error>(Record { fields, ..Record::default() })
         }))

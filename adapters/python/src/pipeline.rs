@@ -45,11 +45,12 @@ impl Code {
         let stage = Arc::new(self.stage);
         if let Some(count) = self.count {
             let stage = Arc::clone(&stage);
-            config = config.examples(count, move |index| match self.loads_late {
-                true => Ok(Example::new().with("_index", index)),
-                false => {
-                    Ok(stage.get().call(Method::Load, Example::new(), index)?.unwrap_or_default())
+            config = config.examples(count, move |index, rng| {
+                let place = Example::new().with("_index", index);
+                if self.loads_late {
+                    return Ok(place);
                 }
+                Ok(stage.get().call(Method::Load, place, rng.below(u64::MAX))?.unwrap_or_default())
             });
         }
         let transform = move |example, rng: &mut SampleRng| {

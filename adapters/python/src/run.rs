@@ -1,6 +1,7 @@
 //! A running loader.
 
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 use std::{process, thread};
 
@@ -14,6 +15,9 @@ use crate::batch::{Keys, export};
 use crate::errors::OrRaise;
 use crate::state::encode;
 use crate::waiting::{POLL, poll};
+
+/// How long closing waits for the threads.
+const CLOSE_TIME: Duration = Duration::from_secs(1);
 
 /// A batch is first *taken*, and may then be made ready for a device, before it is *delivered*.
 /// The state and the log follow what is delivered.
@@ -141,17 +145,19 @@ impl Run {
         Ok(dict)
     }
 
-    /// Stops the threads, each after its sample.
+    /// Stops the threads, each after its sample. One that is stuck in a map is left behind.
     fn close(&self, py: Python<'_>) {
         if process::id() != self.process {
             return;
         }
         py.detach(|| {
-            let running = self.running.lock().take();
+            let Some(Running { loader, log, .. }) = self.running.lock().take() else { return };
+            drop(log);
+            let (done, is_done) = sync_channel::<()>(0);
+            let _ = thread::Builder::new().spawn(move || drop((loader, done)));
             // Python's garbage collector may run within a map, on one of those very threads.
-            match thread::current().name().is_some_and(|name| name.starts_with("feedline")) {
-                true => drop(thread::Builder::new().spawn(move || drop(running))),
-                false => drop(running),
+            if !thread::current().name().is_some_and(|name| name.starts_with("feedline")) {
+                let _ = is_done.recv_timeout(CLOSE_TIME);
             }
         });
     }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
-use crate::errors::OrRaise;
+use crate::errors;
 
 /// Each type, and NumPy's name for it without the byte order.
 pub(crate) const DTYPES: [(DType, &str); 12] = [
@@ -115,7 +115,8 @@ pub(crate) fn from_fields(fields: &Bound<'_, PyDict>) -> PyResult<Example> {
             let dtype =
                 dtype.ok_or_else(|| Error::new(format!("no batch can hold {name}, of {kind}")));
             let array = dtype.and_then(|dtype| Array::from_bytes(dtype, &shape, bytes.as_bytes()));
-            array.or_raise(fields.py())?.into()
+            // This runs on the loader's threads, which must leave the warnings to the loop's.
+            array.map_err(|error| errors::Error::new_err(error.to_string()))?.into()
         };
         example.set(name.cast::<PyString>()?.to_str()?, value);
     }

@@ -65,6 +65,53 @@ def test_a_map_gets_a_data_sets_items_as_they_are_and_cannot_change_them():
     assert [(batch["0"][0], batch["1"][0]) for batch in batches] == [(2, 3)] * 3
 
 
+def test_a_map_cannot_change_the_data_in_place():
+    def double(item, _):
+        item["x"] *= 2
+        item["lists"][0].append(1)
+        return item
+
+    rows = [{"x": numpy.ones(2), "lists": [[1]]}]
+    for batch in Loader(rows, batch=1, steps=3, map=double, threads=1):
+        assert (batch["x"].tolist(), batch["lists"].tolist()) == ([[2, 2]], [[[1, 1]]])
+
+
+def test_empty_lists_and_large_integers_keep_their_values():
+    rows = [
+        {"ids": [], "tags": [], "hash": [2**63 + 1, 5]},
+        {"ids": [7], "tags": ["a"], "hash": [2**63, 1]},
+    ]
+    (batch,) = Loader(rows, batch=2, steps=1, shuffle="none")
+    assert (batch["ids"][1].dtype, batch["tags"]) == (numpy.int64, ["[]", '["a"]'])
+    assert batch["hash"].tolist() == [row["hash"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "example", [{"x": 2**64}, {"x": numpy.ma.array([1], mask=True)}, {"a/b": 1, "a": {"b": 2}}]
+)
+def test_a_value_that_a_batch_would_change_is_refused(example):
+    with pytest.raises(Error, match="no batch can hold|two fields"):
+        list(Loader([example], batch=1, steps=1))
+
+
+def test_a_map_that_is_stuck_on_a_thread_does_not_hold_up_the_exit():
+    code = """
+import feedline, time
+stuck = lambda example, _: time.sleep(600 * example["x"]) or example
+rows = [{"x": 0}, {"x": 1}]
+loader = feedline.Loader(rows, batch=1, steps=2, shuffle="none", map=stuck, processes=0, threads=2)
+next(iter(loader))
+time.sleep(0.2)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+
+
+def test_two_passes_over_one_evaluation_at_once_are_refused():
+    loader = Loader(DIGITS, batch=64, eval=True)
+    with pytest.raises(Error, match="another pass"):
+        list(zip(loader, loader, strict=True))
+
+
 class Unpicklable(Exception):
     def __init__(self, first, second):
         super().__init__(f"{first} {second}")

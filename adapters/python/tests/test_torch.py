@@ -1,6 +1,7 @@
 """Tensors, samplers, and the forms of a batch."""
 
 import json
+import random
 from itertools import islice
 
 import feedline
@@ -108,6 +109,38 @@ def test_a_stateful_data_loader_resumes_where_it_was(workers, taken, sets_epochs
     before = list(islice(epochs(first, [0]), taken))
     second.load_state_dict(first.state_dict())
     assert before + list(epochs(second, range(taken is None, 3))) == list(epochs(make(), range(3)))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_state_of_an_epochs_last_batch_does_not_use_up_the_epoch_that_is_set(workers):
+    first, second = (
+        StatefulDataLoader(
+            range(60), batch_sampler=Sampler(range(60), batch=8), num_workers=workers
+        )
+        for _ in range(2)
+    )
+    *_, state = (first.state_dict() for _ in first)
+    second.load_state_dict(state)
+    for epoch in (1, 2):
+        second.batch_sampler.set_epoch(epoch)
+        assert [it.tolist() for it in second] == [it.tolist() for it in first]
+
+
+@pytest.mark.parametrize("pp", [None, 'keep("draws")'])
+def test_a_data_sets_global_random_numbers_follow_the_seed_and_the_sample(pp):
+    class Drawing:
+        def __len__(self):
+            return 32
+
+        def __getitem__(self, _):
+            return {"draws": [torch.rand(()).item(), numpy.random.rand(), random.random()]}
+
+    def draws(**options):
+        loader = Loader(Drawing(), batch=8, epochs=2, pp=pp, **options)
+        return torch.cat([batch["draws"] for batch in loader]).flatten().tolist()
+
+    assert draws(threads=1) == draws(threads=5)
+    assert len({*draws(threads=5), *draws(seed=1)}) == 2 * 64 * 3
 
 
 def test_a_data_set_under_the_sampler_has_new_random_numbers_in_each_epoch():

@@ -21,9 +21,12 @@ def fields_of(example: Any) -> dict[str, Field]:
     fields: dict[str, Field] = {}
     for name, value in example.items():
         if isinstance(value, Mapping):
-            fields |= {f"{name}/{inner}": field for inner, field in fields_of(value).items()}
+            own = {f"{name}/{inner}": field for inner, field in fields_of(value).items()}
         else:
-            fields[str(name)] = _field(name, value)
+            own = {str(name): _field(name, value)}
+        if twice := own.keys() & fields.keys():
+            raise Error(f"the example has two fields that are named {min(twice)}")
+        fields |= own
     return fields
 
 
@@ -33,11 +36,28 @@ def _field(name: str, value: Any) -> Field:
     if isinstance(value, bytearray):
         return bytes(value)
     try:
-        array = numpy.asarray(value)
+        array = _exact_array(value)
         if array.dtype.kind in "OU":
             # As the formats give lists of texts and of structs.
             return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise Error(f"no batch can hold {name}, a {type(value).__name__}: {error}") from error
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return array.dtype.str[1:], array.shape, array.tobytes()
+
+
+def _exact_array(value: Any) -> numpy.ndarray:
+    """`numpy.asarray`, where that keeps the values."""
+    if isinstance(value, numpy.ma.MaskedArray):
+        raise ValueError("its mask would be lost; use its filled()")
+    array = numpy.asarray(value)
+    if not isinstance(value, int | list | tuple):
+        return array
+    if array.size == 0:
+        # As in JSON, an empty list takes the type of the other rows.
+        return array.astype(numpy.int64)
+    if array.dtype.kind == "O" or (array.dtype.kind == "f" and abs(array).max() >= 2**63):
+        # NumPy makes floats or objects of integers that do not all fit one of its types.
+        if all(isinstance(it, int) for it in numpy.asarray(value, object).flat):
+            return numpy.asarray(value, numpy.uint64)
+    return array

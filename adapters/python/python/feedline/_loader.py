@@ -50,6 +50,7 @@ class Loader:
         weakref.finalize(self, self._session.close)
         # Whether nothing has been asked for since the start, or since a state was loaded.
         self._is_fresh = True
+        self._passes = 0
 
     def _find_place(self, rank: int | None, ranks: int | None) -> Place:
         return _ranks.given(rank, ranks) or _ranks.of_launcher()
@@ -120,10 +121,13 @@ class Loader:
     def _batches(self, end: int | None) -> Iterator[Any]:
         self._check_caller()
         was_fresh, self._is_fresh = self._is_fresh, False
-        is_empty = True
+        is_empty, self._passes = True, self._passes + 1
+        own_pass = self._passes
         while (end is None or self.step < end) and (batch := self._next()):
             is_empty = False
             yield batch.pop()
+            if self._settings.eval and self._passes != own_pass:
+                raise Error("another pass over this loader has begun\n  make a loader for each")
         if is_empty and not was_fresh and not self._settings.eval:
             raise Error(
                 f"the run has ended at step {self.step}\n"

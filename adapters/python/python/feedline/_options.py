@@ -6,13 +6,12 @@ import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
+
+import numpy
 
 from . import _native
 from ._errors import Error
-
-if TYPE_CHECKING:
-    import numpy
 
 Path = str | os.PathLike[str]
 
@@ -83,6 +82,11 @@ COUNTS = (
     *("batch", "seed", "lanes", "block", "steps", "epochs", "from_step", "rank", "ranks"),
     *("threads", "processes", "prefetch", "read_ahead"),
 )
+KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    **dict.fromkeys(("eval", "keys", "skip_errors"), ((bool, numpy.bool_), "True or False")),
+    **dict.fromkeys(("fields", "require"), ((list, tuple), "a list of names")),
+    "shuffle": ((str,), '"full", "window" or "none"'),
+}
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,8 @@ class Place:
 
 def count(name: str, value: Any) -> int:
     """`value` as an `int` of 64 unsigned bits."""
-    if hasattr(value, "__index__") and 0 <= (number := operator.index(value)) < 2**64:
+    is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
+    if is_whole and 0 <= (number := operator.index(value)) < 2**64:
         return number
     raise Error(f"{name} must be a whole number from 0 up, not {value!r}")
 
@@ -133,6 +138,9 @@ def checked(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any
         hint = f"did you mean {near[0]}?" if near else f"there are: {', '.join(sorted(known))}"
         raise Error(f"there is no option {name}; {hint}")
     given = {name: value for name, value in options.items() if value is not None}
+    for name, (kinds, wanted) in KINDS.items():
+        if name in given and not isinstance(given[name], kinds):
+            raise Error(f"{name} must be {wanted}, not {given[name]!r}")
     return given | {name: count(name, given[name]) for name in COUNTS if name in given}
 
 
@@ -149,6 +157,8 @@ def is_files(data: object) -> bool:
 def spec_of(data: object, options: Mapping[str, Any]) -> str:
     """The whole pipeline as JSON."""
     if isinstance(data, Mapping):
+        if "source" not in data:
+            raise Error("a pipeline's dict needs the key source; of a dict of splits, give one")
         spec = dict(data)
     elif paths := paths_of(data):
         spec = json.loads(_native.spec_of(paths))

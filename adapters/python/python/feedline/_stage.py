@@ -1,7 +1,9 @@
 """The user's data set, map and filter, and the processes that run them."""
 
 import contextlib
+import copy
 import os
+import random
 import signal
 import socket
 import sys
@@ -20,34 +22,66 @@ from ._options import Indexed
 MAX_DEFAULT_PROCESSES = 32
 
 
-@dataclass(frozen=True)
+@dataclass
 class UserCode:
     data: Indexed | None
     map: Callable[[Any, Any], Any] | None
     filter: Callable[[Any], Any] | None
     # Whether `transform` takes the data's items itself, so that a map gets them as they are.
     loads_late: bool
+    # Only a worker has the global generators to itself.
+    is_in_worker: bool = False
 
-    def load(self, _: object, index: int) -> dict[str, Field]:
-        assert self.data is not None
-        return fields_of(self.data[index])
+    def load(self, place: dict[str, Any], key: int) -> dict[str, Field]:
+        self._seed(key)
+        return fields_of(self._item(place))
 
     def transform(self, example: Any, key: int) -> dict[str, Field] | None:
+        self._seed(key)
         if self.loads_late:
-            assert self.data is not None
-            example = self.data[int(example["_index"])]
-            # A map may change its argument, and the data may hold that very dict.
-            example = dict(example) if type(example) is dict else example
+            example = self._item(example)
+            # The code may change its argument, and the data may hold those very objects.
+            example = _copied(example) if self.map or self.filter else example
         if self.map:
             example = self.map(example, numpy.random.default_rng(key))
         return fields_of(example) if self.filter is None or self.filter(example) else None
+
+    def _item(self, place: dict[str, Any]) -> Any:
+        assert self.data is not None
+        return self.data[int(place["_index"])]
+
+    def _seed(self, key: int) -> None:
+        """Makes code that draws from the global generators, as torchvision's does, follow `key`."""
+        if not self.is_in_worker:
+            return
+        # All three are Mersenne twisters, which must not get the same seed.
+        random.seed(key)
+        numpy.random.seed((key % 2**32, key >> 32, 1))
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(key)
+
+
+def _copied(value: Any) -> Any:
+    """A deep copy, but quick for lists of numbers, and of only a view's part of a tensor."""
+    if type(value) is dict:
+        return {name: _copied(inner) for name, inner in value.items()}
+    if type(value) in (list, tuple):
+        is_flat = set(map(type, value)) <= {int, float, str}
+        return type(value)(value if is_flat else map(_copied, value))
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return value.clone()
+    try:
+        return copy.deepcopy(value)
+    except TypeError:
+        # Such as an open file.
+        return value
 
 
 class Stage:
     """The user's code as the native pipeline takes it, with its worker processes."""
 
     def __init__(self, code: UserCode, processes: int) -> None:
-        self.stage = _native.Stage(code)
+        self.stage, self._code = _native.Stage(code), code
         self.count = None if code.data is None else len(code.data)
         self.loads_late = code.loads_late
         self.filters = code.filter is not None
@@ -91,6 +125,7 @@ class Stage:
             if torch := sys.modules.get("torch"):
                 # Its pool of threads is gone, and would be waited for.
                 torch.set_num_threads(1)
+            self._code.is_in_worker = True
             self.stage.serve(connection.detach())
             sys.stdout.flush()
         except ConnectionError:

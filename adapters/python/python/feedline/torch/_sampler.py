@@ -34,6 +34,10 @@ class Sampler:
         # The epoch, and how many of its batches are done. A whole one is not the next one's start.
         self._epoch, self._done = 0, 0
         self._is_running = self._is_loaded = False
+        # The epoch that was set for the next `for`,
+        # and one that a discarded iterator must not use up.
+        self._chosen: int | None = None
+        self._held: int | None = None
 
     def _epochs(self) -> _native.Epochs:
         return _native.Epochs(*self._order, (self._rank.place.rank, self._rank.place.ranks))
@@ -47,19 +51,21 @@ class Sampler:
         """Makes the next `for` give this epoch; or its rest, if a state in it was just loaded."""
         if not (self._is_loaded and epoch == self._epoch):
             self._epoch, self._done = count("epoch", epoch), 0
-        self._is_running = False
+        self._is_running, self._chosen, self._held = False, epoch, None
 
     def __iter__(self) -> Iterator[list[int]]:
         # A `DataLoader` makes iterators that it never uses, so nothing happens before `next`.
         self._rank.check()
-        if self._is_running:
+        if self._held is not None and not self._is_loaded:
+            self._epoch, self._done, self._held = self._held, 0, None
+        elif self._is_running:
             if self._done < len(self):
                 warn(
                     f"epoch {self._epoch} was left unfinished, and the next one starts;"
                     " call set_epoch to choose one"
                 )
             self._epoch, self._done = self._epoch + 1, 0
-        self._is_running, self._is_loaded = True, False
+        self._is_running, self._is_loaded, self._chosen = True, False, None
         epochs, epoch, done = self._epochs(), self._epoch, self._done
         first = epochs.first_step(epoch)
         for step in range(first + done, epochs.first_step(epoch + 1)):
@@ -77,6 +83,11 @@ class Sampler:
             raise Error(f"the state is of {state.get('order')}, not of {self._describe()}")
         self._epoch, self._done = count("epoch", state["epoch"]), count("done", state["done"])
         self._is_running, self._is_loaded = False, True
+        # `StatefulDataLoader` loads a state only when it is iterated, and so after `set_epoch`.
+        if self._chosen == self._epoch + 1 and self._done >= len(self):
+            self._epoch, self._done, self._held = self._chosen, 0, self._chosen
+        elif self._chosen not in (None, self._epoch):
+            warn(f"epoch {self._chosen} was set, but the state goes on in epoch {self._epoch}")
 
     def _describe(self) -> str:
         return "{} samples, batch {}, seed {}, shuffle {}".format(*self._order)
