@@ -69,6 +69,14 @@ impl<'a> Audit<'a> {
     }
 }
 
+impl Log {
+    /// Judges the order. `samples` is the size of the data set, which feedline's own logs hold.
+    /// [`Audit`] has more settings.
+    pub fn audit(&self, samples: Option<u64>) -> Result<Verdict> {
+        Audit::new().samples(samples).run(self)
+    }
+}
+
 /// Energon 7 logs a sample's key without its shard, and many data sets number each shard from 0.
 fn has_shared_keys(log: &Log) -> bool {
     let Some(config) = &log.loader().energon else { return false };

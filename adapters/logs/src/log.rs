@@ -1,8 +1,5 @@
-use feedline_core::Result;
-use feedline_core::audit::Verdict;
 use feedline_core::log::Keys;
 
-use crate::audit::Audit;
 use crate::loaders::LoggedLoader;
 use crate::scan::Scanned;
 use crate::spool::Spool;
@@ -42,14 +39,8 @@ impl Log {
         &self.warnings
     }
 
-    /// How the files were read, where that took a choice or a guess. A [`Verdict`] has these too.
+    /// How the files were read, where that took a choice or a guess. An audit gives these too.
     pub fn notes(&self) -> &[String] {
         &self.timeline.notes
-    }
-
-    /// Judges the order. `samples` is the size of the data set, which feedline's own logs hold.
-    /// [`Audit`] has more settings.
-    pub fn audit(&self, samples: Option<u64>) -> Result<Verdict> {
-        Audit::new().samples(samples).run(self)
     }
 }

@@ -9,11 +9,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use feedline_core::SampleId;
 use feedline_storage::file::disk_reads;
 
-use super::sources::Sources;
-use crate::plan::Plan;
 use crate::pool::Queue;
 
 /// Hints stop once this many in a row have found everything in the page cache.
@@ -39,40 +36,27 @@ impl Hints {
         }
     }
 
+    /// Runs `hint` on a thread of the queue, if the data is not in the page cache.
+    pub(super) fn give(self: &Arc<Self>, hint: impl FnOnce() + Send + 'static) {
+        if self.left.load(Relaxed) == 0 || self.waiting.load(Relaxed) >= MAX_WAITING {
+            return;
+        }
+        let hints = Arc::clone(self);
+        hints.waiting.fetch_add(1, Relaxed);
+        self.queue.spawn(move || {
+            hints.waiting.fetch_sub(1, Relaxed);
+            if hints.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+                hint();
+                hints.check_disk();
+            }
+        });
+    }
+
     fn check_disk(&self) {
         thread_local!(static READS: Cell<u64> = const { Cell::new(0) });
         let reads = disk_reads();
         if READS.replace(reads) != reads {
             self.left.store(WARM_HINTS, Relaxed);
         }
-    }
-}
-
-impl<T: Send + 'static> Sources<T> {
-    /// Gives a hint of the samples that `list` appends, if the data is not in the page cache.
-    pub(super) fn hint(
-        self: &Arc<Self>,
-        list: impl FnOnce(&Plan, &mut Vec<SampleId>) + Send + 'static,
-    ) {
-        let (hints, sources) = (&self.runtime.hints, Arc::clone(self));
-        if hints.left.load(Relaxed) == 0 || hints.waiting.load(Relaxed) >= MAX_WAITING {
-            return;
-        }
-        hints.waiting.fetch_add(1, Relaxed);
-        hints.queue.spawn(move || {
-            let (plan, hints, mut ids) =
-                (&sources.runtime.plan, &sources.runtime.hints, Vec::new());
-            hints.waiting.fetch_sub(1, Relaxed);
-            if hints.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-                return;
-            }
-            list(plan, &mut ids);
-            ids.sort_by_key(|id| id.source);
-            for ids in ids.chunk_by(|a, b| a.source == b.source) {
-                let indices: Vec<u64> = ids.iter().map(|id| id.index).collect();
-                sources.nodes[plan.slot(ids[0].source)].will_read(&indices);
-            }
-            hints.check_disk();
-        });
     }
 }

@@ -14,6 +14,8 @@ use crate::stop::CancelToken;
 
 /// The reads of remote sources that may be under way at once.
 const IO_THREADS: usize = 32;
+/// A hint for a mapped file waits for the disk, and any other keeps a core busy with about 1.5 GB/s.
+const HINT_THREADS: usize = 4;
 
 pub(crate) struct Runtime {
     pub(crate) plan: Plan,
@@ -25,7 +27,7 @@ pub(crate) struct Runtime {
     io: Arc<Queue>,
     /// The queue of the one thread that does what must happen in the order of the steps.
     pub(super) serial: Arc<Queue>,
-    pub(super) hints: Hints,
+    pub(super) hints: Arc<Hints>,
 }
 
 impl Runtime {
@@ -49,7 +51,7 @@ impl Threads {
             workers: Arc::default(),
             io: Arc::default(),
             serial: Arc::default(),
-            hints: Hints::default(),
+            hints: Arc::default(),
         });
         let Runtime { plan, workers, io, serial, hints, .. } = &*runtime;
         let mut threads = Self { runtime: Arc::clone(&runtime), handles: Vec::new() };
@@ -62,7 +64,8 @@ impl Threads {
         if plan.runs_lanes() || plan.is_sequential() {
             threads.handles.push(serial.serve("feedline-order".into())?);
         }
-        if plan.sources.iter().any(|source| !source.config.info.reads_in_bulk()) {
+        let has_hints = plan.sources.iter().any(|source| !source.config.info.reads_in_bulk());
+        for _ in 0..if has_hints { HINT_THREADS } else { 0 } {
             threads.handles.push(hints.queue.serve("feedline-hints".into())?);
         }
         Ok(threads)

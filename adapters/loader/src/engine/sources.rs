@@ -11,6 +11,7 @@ use feedline_core::{Result, SampleId};
 use super::document::DocumentOps;
 use super::runtime::Runtime;
 use crate::node::{Chunk, Node, Read, Rejection};
+use crate::plan::Plan;
 use crate::pool::Queue;
 
 /// A running loader's sources, each with its stages.
@@ -32,6 +33,23 @@ impl<T: Send + 'static> Sources<T> {
         let ((sender, receiver), sources) = (sync_channel(1), Arc::clone(self));
         queue.spawn(move || drop(sender.send(job(&sources))));
         receiver
+    }
+
+    /// Gives a hint of the samples that `list` appends, if the data is not in the page cache.
+    pub(super) fn hint(
+        self: &Arc<Self>,
+        list: impl FnOnce(&Plan, &mut Vec<SampleId>) + Send + 'static,
+    ) {
+        let sources = Arc::clone(self);
+        self.runtime.hints.give(move || {
+            let (plan, mut ids) = (&sources.runtime.plan, Vec::new());
+            list(plan, &mut ids);
+            ids.sort_by_key(|id| id.source);
+            for ids in ids.chunk_by(|a, b| a.source == b.source) {
+                let indices: Vec<u64> = ids.iter().map(|id| id.index).collect();
+                sources.nodes[plan.slot(ids[0].source)].will_read(&indices);
+            }
+        });
     }
 
     /// How many samples take about `time`, if any have been timed.

@@ -4,8 +4,7 @@
 //! alike, and a sample that comes twice in one epoch is absent from a neighbour. In a run's first
 //! epoch the repeats begin when the buffer reaches the end of the data, and grow steadily.
 
-use super::exceeds;
-use super::profile::Profile;
+use super::profile::{Profile, exceeds};
 use crate::audit::count::{Counts, Epoch};
 use crate::audit::epochs::Epochs;
 

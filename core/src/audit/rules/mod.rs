@@ -36,9 +36,3 @@ pub(super) fn judge(
     score.judge(case);
     Ok(score.value())
 }
-
-/// Whether `count` is more than `mean` by four standard deviations of a Poisson count.
-fn exceeds(count: u64, mean: f64) -> bool {
-    let excess = count as f64 - mean;
-    excess > 0.0 && excess * excess > 16.0 * mean
-}

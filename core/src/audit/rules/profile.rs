@@ -119,8 +119,14 @@ impl Profile {
         let repeats: Vec<u64> = ranks.map(|(rank, _)| self.by_rank[rank as usize]).collect();
         let mean = repeats.iter().sum::<u64>() as f64 / repeats.len() as f64;
         let is_usual = |&count: &u64| {
-            (mean < 24.0 || count as f64 >= mean / 6.0) && !super::exceeds(count, 2.5 * mean + 2.0)
+            (mean < 24.0 || count as f64 >= mean / 6.0) && !exceeds(count, 2.5 * mean + 2.0)
         };
         repeats.iter().all(is_usual)
     }
+}
+
+/// Whether `count` is more than `mean` by four standard deviations of a Poisson count.
+pub(super) fn exceeds(count: u64, mean: f64) -> bool {
+    let excess = count as f64 - mean;
+    excess > 0.0 && excess * excess > 16.0 * mean
 }
