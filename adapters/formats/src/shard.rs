@@ -20,6 +20,8 @@ use crate::{padding, stream};
 
 /// Above this mean size, a sample costs so much more than a system call that a map gains nothing.
 const MAX_MAPPED_SAMPLE_BYTES: u64 = 32 << 10;
+/// A map soon reads all of its file. For a larger set that would stall the first steps for too long.
+const MAX_COLD_MAPPED_BYTES: u64 = 8 << 30;
 /// A shard is mapped once this fraction of it has been read, so that a short look stays small.
 const MAP_AFTER: u64 = 128;
 
@@ -217,9 +219,7 @@ impl Shard {
         summary: Summary,
     ) -> Self {
         let records = summary.records();
-        let is_small = summary.data_bytes <= records.saturating_mul(MAX_MAPPED_SAMPLE_BYTES);
-        let may_map =
-            is_small && !summary.is_sequential() && !summary.is_table && !blob.is_remote();
+        let may_map = !summary.is_sequential() && !summary.is_table && !blob.is_remote();
         Self {
             name: listed.name.clone(),
             found_at: listed.found_at,
@@ -393,8 +393,22 @@ impl Shard {
             self.is_unprobed.store(false, Relaxed);
         }
         let left = self.reads_to_map.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        if left == Ok(1)
-            && self.blob.map(set_bytes)?
+        let is_small = || {
+            self.summary.data_bytes
+                <= self.summary.records().saturating_mul(MAX_MAPPED_SAMPLE_BYTES)
+        };
+        if left == Ok(1) && is_small() { self.map(set_bytes) } else { Ok(()) }
+    }
+
+    /// Maps a shard of larger samples too, if it comes from a disk: a map reads in pieces of 2 MiB,
+    /// which cost the disk and the kernel far less for each byte.
+    pub(crate) fn before_cold_read(&self, set_bytes: u64) -> Result<()> {
+        let is_due = self.reads_to_map.load(Relaxed) == 0 && set_bytes <= MAX_COLD_MAPPED_BYTES;
+        if is_due && !self.blob.is_mapped() { self.map(set_bytes) } else { Ok(()) }
+    }
+
+    fn map(&self, set_bytes: u64) -> Result<()> {
+        if self.blob.map(set_bytes)?
             && let Some(index) = self.index()
         {
             if index.blob.map(set_bytes)? {

@@ -117,6 +117,11 @@ impl Blob {
         Ok(file.map().is_some())
     }
 
+    /// Whether it is read through a memory map.
+    pub fn is_mapped(&self) -> bool {
+        self.file().is_some_and(|file| file.map().is_some())
+    }
+
     /// Lends all the bytes where they lie, if they are mapped.
     pub fn in_place<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Option<Result<R>> {
         Some(self.file()?.map()?.read(read))
@@ -142,7 +147,8 @@ pub(crate) fn length(range: &Range<u64>) -> usize {
 }
 
 /// Tells the kernel that these ranges of files will soon be read, so that the disk works on all of
-/// them at once. Neighbours are merged. An error is left for the read to meet.
+/// them at once. Neighbours are merged, and those of a mapped file are waited for. An error is left
+/// for the read to meet.
 pub fn will_read(mut ranges: Vec<(&Blob, Range<u64>)>) {
     ranges.sort_unstable_by_key(|(blob, range)| (blob.id, range.start));
     ranges.dedup_by(|(blob, range), (earlier, merged)| {

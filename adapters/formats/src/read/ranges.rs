@@ -82,6 +82,7 @@ pub(crate) fn read(
 pub(crate) fn will_read(files: &Files, places: &[(usize, u64)]) -> Result<()> {
     let pieces = pieces(files, places, &|| Ok(()))?;
     let plain = pieces.iter().filter(|piece| !piece.shard.summary.compressed);
+    plain.clone().try_for_each(|piece| piece.shard.before_cold_read(files.bytes))?;
     feedline_storage::will_read(plain.map(|it| (&*it.shard.blob, it.entry.range())).collect());
     Ok(())
 }

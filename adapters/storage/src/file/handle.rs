@@ -1,6 +1,7 @@
 //! A file that is opened when needed, so that any number of them fit under `ulimit -n`.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -120,11 +121,12 @@ impl FileHandle {
         }
     }
 
-    /// A mapped file needs no hint, since its pages come from the disk in large pieces.
     pub(crate) fn will_read(&self, range: Range<u64>) {
-        if self.map().is_none()
-            && let Ok(file) = self.file()
-        {
+        if let Some(map) = self.map() {
+            // A fault brings in the large pieces that a hint would break up.
+            let places = range.step_by(1 << 20).map(|at| at as usize);
+            let _ = map.read(|bytes| places.for_each(|at| _ = black_box(bytes.get(at).copied())));
+        } else if let Ok(file) = self.file() {
             disk::will_need(&file, range);
         }
     }
