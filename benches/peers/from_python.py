@@ -165,6 +165,7 @@ def tokens(folder: Path) -> None:
         "tokens", seconds(lambda: feedline.torch.Loader(data, batch=BATCH, **options), steps), peers
     )
     beside_command("tokens", data, 400, batch=1024, **options)
+    beside_command("tokens, with an eos", data, 400, batch=1024, eos=0, **options)
 
 
 class Costly:
