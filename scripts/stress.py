@@ -219,7 +219,7 @@ def capped(megabytes: int) -> None:
     run, criteo = "run big --batch 1024 --epochs 1", "run big.bin --batch 2048 --epochs 1"
     lines = ["index big", f"{run} --log logs", f"{run} --shuffle window"]
     lines += [f"{criteo} --shuffle {shuffle}" for shuffle in ("none", "window", "full")]
-    # The audit's memory follows the number of different samples.
+    # The audit keeps up to 320 MiB of keys.
     for line, cap in [(line, megabytes) for line in lines] + [("audit logs", 4 * megabytes)]:
         resource.setrlimit(resource.RLIMIT_DATA, (cap << 20, resource.RLIM_INFINITY))
         started = time.monotonic()

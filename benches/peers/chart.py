@@ -1,6 +1,6 @@
 """Draws the README's chart: a bar for each job's speed as a ratio to its peer."""
 
-WIDTH, LEFT, RIGHT, ROW = 720, 236, 150, 30
+WIDTH, LEFT, RIGHT, ROW = 760, 270, 150, 30
 STYLE = (
     "text{font:14px system-ui,sans-serif;fill:#24292f}rect{fill:#2f74c9}path{stroke:#24292f}"
     "@media(prefers-color-scheme:dark){text{fill:#e6edf3}path{stroke:#e6edf3}}"
@@ -16,7 +16,7 @@ def draw(bars: list[tuple[str, str, float]]) -> str:
         parts += [
             f'<text x="{LEFT - 10}" y="{top + 15}" text-anchor="end">{name}</text>',
             f'<rect x="{LEFT}" y="{top}" width="{ratio * unit:.0f}" height="20"/>',
-            f'<text x="{end:.0f}" y="{top + 15}">{ratio:.1f}x {peer}</text>',
+            f'<text x="{end:.0f}" y="{top + 15}">{ratio:.2g}x {peer}</text>',
         ]
     parts += [
         f'<path d="M{LEFT + unit:.0f} 2V{bottom}" stroke-dasharray="4 3"/>',
