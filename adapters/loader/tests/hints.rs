@@ -61,7 +61,7 @@ fn samples_are_hinted_before_they_are_read_from_a_disk() {
         }
         let mut pipeline = Pipeline::new(pages);
         if is_filtered {
-            pipeline = pipeline.filter(|_, _| true);
+            pipeline = pipeline.filter(|_| true);
         }
         let loader = pipeline.batch(8).threads(2).steps(160).start(World::single()).unwrap();
         // A page of the program itself may come from the disk at first.

@@ -67,7 +67,7 @@ fn many_workers_are_kept_busy_by_few_short_steps_or_few_lanes() {
             number
         });
         if filtered {
-            pipeline = pipeline.filter(|_, _| true);
+            pipeline = pipeline.filter(|_| true);
         }
         let loader = pipeline.batch(8).lanes(2).threads(48).start(World::single()).unwrap();
         // The first steps are split finely, since nothing has been timed yet.

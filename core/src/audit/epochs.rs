@@ -108,6 +108,10 @@ impl Scale {
     /// `previous` is the length of the epoch before.
     fn next_epoch(&self, stretches: &[Stretch], previous: Option<u64>) -> Option<usize> {
         let [first, second, later @ ..] = stretches else { return Some(1) };
+        // One step is no pass, though ranks that copy each other can make it as long as one.
+        if first.ticks == 1 {
+            return None;
+        }
         if self.is_full(first.deliveries) {
             return Some(1);
         }
