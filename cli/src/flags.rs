@@ -124,6 +124,12 @@ pub(crate) struct DataFlags {
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// Keep remote data in this folder, which a host's ranks and later runs can share
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// The most bytes in the cache [default: half of its disk's free space]
+    #[arg(long, value_name = "BYTES")]
+    cache_size: Option<u64>,
     #[command(flatten)]
     order: OrderFlags,
 }
@@ -135,6 +141,8 @@ impl DataFlags {
             .source
             .config()?
             .with(batch, Config::batch)
+            .with(self.cache.as_ref(), Config::cache)
+            .with(self.cache_size, Config::cache_size)
             .with(seed, Config::seed)
             .with(shuffle, Config::shuffle)
             .with(block, Config::block)

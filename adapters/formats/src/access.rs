@@ -43,7 +43,10 @@ pub(crate) fn describe(info: Info, shards: &[&Shard], is_held: bool) -> Info {
         return info.cheap_in_any_order();
     }
     if shards.iter().all(|shard| !shard.summary.is_sequential() || shard.summary.is_table) {
-        return info;
+        let bytes = sum(shards.iter().copied(), |shard| shard.summary.file_bytes);
+        let cache = shards.iter().find_map(|shard| shard.blob.cache());
+        let is_cached = cache.is_some_and(|cache| bytes <= cache.capacity());
+        return if is_cached { info.cheap_in_any_order() } else { info };
     }
     // Version 1 of the order sized the windows of gzipped tar shards by their bytes alone.
     let is_new = |shard: &&Shard| shard.summary.is_sequential() && !shard.is_plain_gzip();

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use feedline_core::{Error, Result};
 use feedline_loader::parallel_map;
 use feedline_storage::file::reserve_descriptors;
-use feedline_storage::redact;
+use feedline_storage::{DiskCache, redact};
 
 use crate::chunks::settings::Chunks;
 use crate::columns::Columns;
@@ -40,6 +40,7 @@ pub struct Shards<'a> {
     pub(crate) split: Option<String>,
     pub(crate) columns: Columns,
     chunks: Option<Chunks>,
+    cache: Option<DiskCache>,
     keep_indexes: bool,
     progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
 }
@@ -53,6 +54,7 @@ impl<'a> Shards<'a> {
             split: None,
             columns: Columns::default(),
             chunks: None,
+            cache: None,
             keep_indexes: false,
             progress: Box::new(|_, _| ()),
         }
@@ -84,6 +86,11 @@ impl<'a> Shards<'a> {
         Self { chunks: Some(chunks), ..self }
     }
 
+    /// Keeps what is read from stores in `cache`. Local files are read where they are.
+    pub fn cache(self, cache: DiskCache) -> Self {
+        Self { cache: Some(cache), ..self }
+    }
+
     /// Makes [`Shards::index`] read only the shards that have no index, a stale one, or one with no
     /// checksums.
     pub fn keep_indexes(self) -> Self {
@@ -98,7 +105,7 @@ impl<'a> Shards<'a> {
     /// The files of one split, with their format.
     pub(crate) fn listing(&self, wanted: Wanted<'_>) -> Result<Listing> {
         self.chunks.map(Chunks::check).transpose()?;
-        let mut listing = Listing::new(&self.names, &self.formats, wanted)?;
+        let mut listing = Listing::new(&self.names, &self.formats, wanted, self.cache.as_ref())?;
         if let Some(chunks) = self.chunks {
             listing.format = listing.format.chunked(chunks).ok_or_else(|| {
                 let error = Error::new("chunk is only for the formats tokens and megatron").cure(

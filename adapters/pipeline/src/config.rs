@@ -85,6 +85,16 @@ impl Config {
         self.set(|config| config.spec.sources.iter_mut().for_each(change))
     }
 
+    /// Keeps remote data in `folder`, which the ranks of a host and later runs can share.
+    pub fn cache(self, folder: impl AsRef<Path>) -> Self {
+        self.set(|config| config.spec.cache = Some(folder.as_ref().into()))
+    }
+
+    /// The most bytes in the cache. The default is half of its disk's free space.
+    pub fn cache_size(self, bytes: u64) -> Self {
+        self.set(|config| config.spec.cache_size = Some(bytes))
+    }
+
     /// The seed.
     pub fn seed(self, seed: u64) -> Self {
         self.set(|config| config.spec.seed = seed)

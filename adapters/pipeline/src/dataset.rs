@@ -8,7 +8,7 @@ use feedline_formats::FileSet;
 use feedline_loader::{Example, Request, Source};
 
 use crate::decoder::Decoder;
-use crate::open::{Options, open_files};
+use crate::open::{Options, open_cache, open_files};
 use crate::spec::value::Spec;
 
 /// A source's decoded examples, after its ops. [`Config::dataset`](crate::Config::dataset) opens one.
@@ -33,7 +33,7 @@ impl Dataset {
                 ));
             }
         };
-        let (files, pp) = open_files(spec, source, options)?;
+        let (files, pp) = open_files(spec, source, options, open_cache(spec)?)?;
         let decoder = Decoder::new(spec, source, &files, pp.as_ref(), options.wishes());
         Ok(Self { samples: files.info().samples(), files, decoder, seed: spec.seed })
     }

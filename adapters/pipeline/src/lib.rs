@@ -78,7 +78,7 @@ pub use feedline_ops::decode;
 #[cfg(feature = "image")]
 pub use feedline_ops::image;
 pub use feedline_storage as storage;
-pub use feedline_storage::{file, remote};
+pub use feedline_storage::{DiskCache, file, remote};
 pub use inspect::Inspection;
 pub use log::recorder;
 pub use registry::Registry;

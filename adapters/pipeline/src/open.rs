@@ -6,6 +6,7 @@ use feedline_core::{Error, Fingerprint, Result};
 use feedline_formats::FileSet;
 use feedline_loader::{Arrays, Batches, Mix, PackMode, Packing, Pipeline, parallel_map};
 use feedline_ops::Pp;
+use feedline_storage::{DiskCache, Location};
 
 use crate::decoder::{Decoder, Wishes, columns, has_all, lowercase};
 use crate::own::{OwnExamples, OwnMap};
@@ -98,10 +99,11 @@ pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Batches<Arrays>> {
 type Sources = Vec<Option<Pipeline<Record>>>;
 
 fn file_sources(spec: &Spec, options: &Options) -> Result<(Sources, Collation)> {
-    let numbers: Vec<usize> = (0..spec.sources.len()).collect();
+    let (numbers, cache) = (Vec::from_iter(0..spec.sources.len()), open_cache(spec)?);
     let opened = parallel_map(&numbers, OPENING_THREADS, |&number| {
         let source = &spec.sources[number];
-        let opened = spec.uses(source).then(|| open_files(spec, source, options)).transpose();
+        let opened =
+            spec.uses(source).then(|| open_files(spec, source, options, cache.clone())).transpose();
         let opened = opened.map_err(|error| match &source.name {
             Some(name) => error.context(format!("source {name}")),
             None => error,
@@ -182,15 +184,32 @@ fn compile(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Option
     Ok(Some(Arc::new(if uses_all { pp } else { pp.using_only(packed) })))
 }
 
+pub(crate) fn open_cache(spec: &Spec) -> Result<Option<DiskCache>> {
+    match (spec.cache.as_ref().map(Location::new).transpose()?, spec.cache_size) {
+        (Some(Location::Path(folder)), bytes) => DiskCache::open(folder, bytes).map(Some),
+        (Some(url), _) => {
+            Err(Error::new(format!("{url}: a cache is on a file system, not at a URL")))
+        }
+        (None, Some(_)) => {
+            Err(Error::new("a cache's size is given, but not its folder").cure("set `cache`"))
+        }
+        (None, None) => Ok(None),
+    }
+}
+
 pub(crate) fn open_files(
     spec: &Spec,
     source: &SourceSpec,
     options: &Options,
+    cache: Option<DiskCache>,
 ) -> Result<(Arc<FileSet>, Option<Arc<Pp>>)> {
     let pp = compile(spec, source, options)?;
     let columns = columns(spec, source, pp.as_ref(), options.wishes());
-    let files =
-        options.registry.shards(source)?.columns(columns).on_progress(&*options.progress).open()?;
+    let mut shards = options.registry.shards(source)?.columns(columns);
+    if let Some(cache) = cache {
+        shards = shards.cache(cache);
+    }
+    let files = shards.on_progress(&*options.progress).open()?;
     if source.max_ind_range.is_some() && files.format().name() != "criteo" {
         return Err(Error::new("max_ind_range is for click logs, and this is not one"));
     }

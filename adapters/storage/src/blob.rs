@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedline_core::Result;
 
-use crate::Location;
 use crate::file::FileHandle;
 use crate::remote::{Fetched, Object, fetch};
+use crate::{DiskCache, Location};
 
 /// How many ranges ahead of the copy the processor is asked to load.
 const PREFETCH_RANGES: usize = 4;
@@ -77,6 +77,14 @@ impl Blob {
     /// Whether a read waits for a network, so that it pays to ask for many ranges at once.
     pub fn is_remote(&self) -> bool {
         self.file().is_none()
+    }
+
+    /// The cache that it is read through.
+    pub fn cache(&self) -> Option<&DiskCache> {
+        match &self.kind {
+            Kind::File(_) => None,
+            Kind::Object(object) => object.url().cache(),
+        }
     }
 
     #[inline]

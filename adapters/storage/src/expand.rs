@@ -8,7 +8,7 @@ use glob::{MatchOptions, Pattern};
 
 use crate::location::url_text;
 use crate::remote::client;
-use crate::{Location, Url, redact, spelling};
+use crate::{DiskCache, Location, Url, redact, spelling};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const MATCHING: MatchOptions = MatchOptions {
@@ -25,6 +25,21 @@ pub enum Expanded {
     Name(Location),
     /// A name with a wildcard.
     Glob(Box<Glob>),
+}
+
+impl Expanded {
+    /// Reads the objects among these through `cache`.
+    pub fn set_cache(&mut self, cache: &DiskCache) {
+        let locations = match self {
+            Self::Name(location) => std::slice::from_mut(location),
+            Self::Glob(glob) => &mut glob.matches,
+        };
+        for location in locations {
+            if let Location::Url(url) = location {
+                url.set_cache(cache);
+            }
+        }
+    }
 }
 
 /// What a glob found.
@@ -162,7 +177,7 @@ impl Url {
             return Err(Error::new(format!("{self}: a web server's files cannot be listed"))
                 .cure("name them, as with a brace pattern"));
         }
-        // `object_store` drops a marker's slash, so it is known by its size and what it holds.
+        // Some tools give a marker no slash, so it is also known by its size and what it holds.
         let found = client::list(self)?;
         let holds_objects = |folder: &str| {
             let next = found.partition_point(|(path, _)| path.as_str() < folder);
@@ -171,9 +186,14 @@ impl Url {
         let object = |(path, size): &(String, u64)| {
             let has_ending = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
             let is_marker = *size == 0 && (!has_ending || holds_objects(&format!("{path}/")));
-            (self.with_path(if is_marker { format!("{path}/") } else { path.clone() }), *size)
+            let slash = if is_marker && !path.ends_with('/') { "/" } else { "" };
+            (self.with_path(format!("{path}{slash}")), *size)
         };
         let own_marker = self.path.trim_end_matches('/');
-        Ok(found.iter().filter(|(path, _)| path != own_marker).map(object).collect())
+        Ok(found
+            .iter()
+            .filter(|(path, _)| path.trim_end_matches('/') != own_marker)
+            .map(object)
+            .collect())
     }
 }

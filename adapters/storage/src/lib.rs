@@ -1,5 +1,5 @@
-//! Where bytes lie: in files, in memory maps, or in objects at `s3://`, `gs://`, `az://` and
-//! `http(s)://`. A [`Location`] names them, and a [`Blob`] reads them alike wherever they are.
+//! Where bytes lie: in files, in memory maps, or in objects at `s3://`, `gs://`, `az://`, `hf://`
+//! and `http(s)://`. A [`Location`] names them, and a [`Blob`] reads them alike wherever they are.
 //!
 //! ```
 //! use feedline_storage::{Blob, Location, copy_ranges};
@@ -21,6 +21,7 @@
 //! requests. Without it the crate brings in no async runtime, and a request is an error that names it.
 
 mod blob;
+mod cache;
 mod expand;
 pub mod file;
 mod location;
@@ -32,6 +33,7 @@ mod spelling;
 mod warning;
 
 pub use blob::{Blob, copy_ranges, will_read};
+pub use cache::DiskCache;
 pub use expand::{Expanded, Glob};
 pub use location::Location;
 pub use memory::large_buffer;

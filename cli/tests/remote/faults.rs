@@ -77,8 +77,8 @@ fn an_object_that_changes_during_the_run_is_named() {
     output(&folder, "index bucket/set");
     type Header = fn(usize) -> String;
     let headers: [Header; 2] = [
-        |reads| format!("ETag: \"{}\"", reads / 3),
-        |reads| format!("Last-Modified: Mon, 01 Jan 2024 00:00:0{} GMT", (reads / 3).min(9)),
+        |reads| format!("ETag: \"{}\"", reads.min(45) / 45),
+        |reads| format!("Last-Modified: Mon, 01 Jan 2024 00:00:0{} GMT", reads.min(45) / 45),
     ];
     for header in headers {
         let reads = AtomicUsize::new(0);

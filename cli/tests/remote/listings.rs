@@ -126,3 +126,33 @@ fn links_in_a_remote_shard_give_their_targets_bytes() {
         assert_eq!(run(&server.address), wanted);
     }
 }
+
+#[test]
+fn a_key_that_is_no_path_fails_only_if_it_is_read() {
+    let folder = data_set(2, 3, 10);
+    let wanted = output(&folder, &format!("run bucket/set {FLAGS}"));
+    let keys = ["set/Icon&#13;", "set/notes//todo.txt", "set/s00.tar", "set/s01.tar", "set/x/../y"];
+    let size = folder.path().join("bucket/set/s00.tar").metadata().unwrap().len();
+    let blob = |key| {
+        let properties =
+            format!("<Properties><Content-Length>{size}</Content-Length></Properties>");
+        format!("<Blob><Name>{key}</Name>{properties}</Blob>")
+    };
+    let azure = format!(
+        "<EnumerationResults><Blobs>{}</Blobs></EnumerationResults>",
+        keys.map(blob).concat()
+    );
+    for (scheme, page) in [("s3", page(&folder, &keys, "")), ("az", azure)] {
+        let run = |page| {
+            let line =
+                format!("{} run {scheme}://bucket/set {FLAGS}", listing(&folder, page).variables());
+            outcome(&folder, &line)
+        };
+        assert_eq!(run(page.clone()).1, wanted);
+        let (code, _, errors) = run(page.replace("set/s01", "set//s01"));
+        assert!(
+            code == 2 && errors.contains("set//s01.tar") && errors.contains("plain key"),
+            "{errors}"
+        );
+    }
+}

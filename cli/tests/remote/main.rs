@@ -1,11 +1,15 @@
 //! Data behind a URL: the same batches as from a disk, in few requests, whatever the server does.
 #![cfg(feature = "remote")]
 
+mod cache;
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod hub;
+mod keys;
 mod listings;
 mod redirects;
+mod replies;
 mod server;
 
 use std::fs;

@@ -24,7 +24,12 @@ pub(crate) enum Fault {
     None,
     /// With a body that quotes the request, as S3's does.
     Status(u16),
+    /// With these headers, and no body.
+    Refusal(u16, String),
     HangUp,
+    Chunked,
+    /// At most this many bytes of the range.
+    Short(u64),
     Cut,
     StallBefore,
     StallWithin,
@@ -32,6 +37,8 @@ pub(crate) enum Fault {
     Redirect(String),
     /// A reply of 200 with this body.
     Body(String),
+    /// A reply of 200 with these headers and this body.
+    Page(String, String),
     /// Headers in place of the usual ETag and time, which only the stores' clients are sent.
     Header(String),
 }
@@ -120,7 +127,12 @@ impl Site {
                 }
                 Fault::Redirect(ref to) => (302, format!("Location: {to}\r\n"), Vec::new()),
                 Fault::Body(ref body) => (200, String::new(), body.clone().into()),
-                _ => self.reply(&request, range, upload),
+                Fault::Page(ref lines, ref body) => {
+                    (200, format!("{lines}\r\n"), body.clone().into())
+                }
+                Fault::Refusal(status, ref lines) => (status, format!("{lines}\r\n"), Vec::new()),
+                Fault::Short(bytes) => self.reply(&request, range, upload, bytes),
+                _ => self.reply(&request, range, upload, u64::MAX),
             };
             if let Some(noted) = self.requests.lock().unwrap().get_mut(request.number) {
                 noted.bytes_sent = body.len();
@@ -130,8 +142,17 @@ impl Site {
             } else if header("authorization: Basic").is_none() && !self.is_web(&request) {
                 extra += "ETag: \"1\"\r\nLast-Modified: Mon, 01 Jan 2024 00:00:00 GMT\r\n";
             }
-            let head =
-                format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n{extra}\r\n", body.len());
+            let (framing, body) = match fault {
+                Fault::Chunked if !body.is_empty() => {
+                    let start = format!("{:x}\r\n", body.len()).into_bytes();
+                    (
+                        "Transfer-Encoding: chunked".into(),
+                        [&start, &body, &b"\r\n0\r\n\r\n"[..]].concat(),
+                    )
+                }
+                _ => (format!("Content-Length: {}", body.len()), body),
+            };
+            let head = format!("HTTP/1.1 {status} X\r\n{framing}\r\n{extra}\r\n");
             let whole = [head.as_bytes(), &body].concat();
             let sent = match fault {
                 Fault::HangUp | Fault::StallBefore => 0,
@@ -157,6 +178,7 @@ impl Site {
         request: &Request,
         range: Option<&str>,
         upload: Vec<u8>,
+        max_bytes: u64,
     ) -> (u16, String, Vec<u8>) {
         let target = percent_encoding::percent_decode_str(&request.target).decode_utf8().unwrap();
         let (name, query) = target.split_once('?').unwrap_or((&target, ""));
@@ -179,6 +201,7 @@ impl Site {
         if start >= size {
             return (416, String::new(), Vec::new());
         }
+        let end = end.min(start.saturating_add(max_bytes));
         let mut body = vec![0; (end - start) as usize];
         feedline::file::read_at(&fs::File::open(&path).unwrap(), &path, start, &mut body).unwrap();
         (206, format!("Content-Range: bytes {start}-{}/{size}\r\n", end - 1), body)

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use feedline_core::{Error, Result};
-use feedline_storage::{Expanded, Location, warn};
+use feedline_storage::{DiskCache, Expanded, Location, warn};
 
 use self::detect::detect;
 use self::folder::{files_in, shards_among};
@@ -74,10 +74,14 @@ impl Listing {
         names: &[PathBuf],
         formats: &[Arc<dyn Format>],
         wanted: Wanted<'_>,
+        cache: Option<&DiskCache>,
     ) -> Result<Self> {
         let mut expanded = Vec::new();
         for name in names {
             expanded.append(&mut Location::expand_each(name)?);
+        }
+        if let Some(cache) = cache {
+            expanded.iter_mut().for_each(|name| name.set_cache(cache));
         }
         let locations = expanded.iter().flat_map(|expanded| match expanded {
             Expanded::Name(location) => std::slice::from_ref(location),

@@ -44,7 +44,7 @@ impl Plan {
         match order.shuffle() {
             _ if !config.info.remote || config.info.any_order => None,
             Shuffle::Full => Some(format!(
-                "{title} is remote, so a full shuffle takes a request for each of its {samples} samples in every epoch; the window shuffle takes one for each MiB"
+                "{title} is remote, so a full shuffle takes a request for each of its {samples} samples in every epoch; the window shuffle takes one for each MiB, and so does a cache that holds it all"
             )),
             Shuffle::Window
                 if config.info.sequential && order.team_size() == 1 && files < lanes =>

@@ -51,6 +51,12 @@ pub(crate) fn read(path: &Location) -> Result<Spec> {
     for source in &mut spec.sources {
         source.paths = source.paths.iter().map(|name| path.beside(name)).collect();
     }
+    // A file in a store has no folder for it, so there it is relative to the working directory.
+    if let (Some(cache), Some(Location::Path(folder))) = (&mut spec.cache, path.parent())
+        && let Location::Path(named) = Location::new(&*cache)?
+    {
+        *cache = folder.join(named);
+    }
     let own = spec.sources.iter_mut().map(|source| &mut source.pp);
     for pp in own.chain([&mut spec.pp]).flatten() {
         *pp = with_absolute_paths(pp, |name| path.beside(name));

@@ -56,6 +56,10 @@ pub struct Spec {
     pub pack_mode: Option<PackMode>,
     /// What the sources' weights count.
     pub weigh: Option<Weigh>,
+    /// The folder that keeps remote data. It changes no batch.
+    pub cache: Option<PathBuf>,
+    /// The most bytes in the cache.
+    pub cache_size: Option<u64>,
     /// The sources. A source's order depends on its place here.
     #[serde(rename = "source")]
     pub sources: Vec<SourceSpec>,
@@ -80,6 +84,8 @@ impl Default for Spec {
             pack_long: None,
             pack_mode: None,
             weigh: None,
+            cache: None,
+            cache_size: None,
             sources: Vec::new(),
             pack: BTreeMap::new(),
             phases: Vec::new(),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import Error, NoSampleError
-from ._options import Files, SourceOptions, checked, count, is_files, spec_of
+from ._options import DatasetOptions, Files, checked, count, is_files, spec_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,13 +31,13 @@ class Dataset:
     """
 
     def __init__(
-        self, data: Files, *, seed: int | None = None, **options: "Unpack[SourceOptions]"
+        self, data: Files, *, seed: int | None = None, **options: "Unpack[DatasetOptions]"
     ) -> None:
         if not is_files(data):
             raise Error(
                 f"the data must be paths or a pipeline as a dict, not {type(data).__name__}"
             )
-        given = checked({**options, "seed": seed}, [*SourceOptions.__annotations__, "seed"])
+        given = checked({**options, "seed": seed}, [*DatasetOptions.__annotations__, "seed"])
         self._open(spec_of(data, given), 0)
 
     def _open(self, spec: str, epoch: int) -> None:

@@ -43,7 +43,18 @@ class SourceOptions(TypedDict, total=False):
     pp: str | None
 
 
-class FileOptions(TypedDict, total=False):
+class CacheOptions(TypedDict, total=False):
+    """Where remote data is kept, and the most bytes of it."""
+
+    cache: Path | None
+    cache_size: int | None
+
+
+class DatasetOptions(SourceOptions, CacheOptions, total=False):
+    """All of a data set's options."""
+
+
+class FileOptions(CacheOptions, total=False):
     """Each sets that key of the pipeline file."""
 
     batch: int | None
@@ -80,7 +91,7 @@ class Options(SourceOptions, FileOptions, total=False):
 
 COUNTS = (
     *("batch", "seed", "lanes", "block", "steps", "epochs", "from_step", "rank", "ranks"),
-    *("threads", "processes", "prefetch", "read_ahead"),
+    *("threads", "processes", "prefetch", "read_ahead", "cache_size"),
 )
 KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("eval", "keys", "skip_errors"), ((bool, numpy.bool_), "True or False")),

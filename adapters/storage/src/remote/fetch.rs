@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use feedline_core::Result;
 
-use super::object::changed;
-use super::{Object, client};
+use super::Object;
+use super::object::download_exact;
+use crate::cache;
 
 /// Ranges this close share a request, and the bytes between them are thrown away.
 const GAP: u64 = 8 << 10;
@@ -59,17 +60,9 @@ pub fn fetch(
         places[at] = (body, (range.start - first) as usize..(range.end - first) as usize);
     }
 
-    let asked: Vec<_> =
-        requests.iter().map(|(object, span)| (object.url(), span.clone())).collect();
-    let mut bodies = Vec::with_capacity(asked.len());
-    for ((object, range), (body, version)) in
-        requests.iter().zip(client::get(&asked, &still_wanted)?)
-    {
-        object.check(&version)?;
-        if body.len() as u64 != range.end - range.start {
-            return Err(changed(object.url()));
-        }
-        bodies.push(body);
-    }
+    let bodies = match requests.iter().any(|(object, _)| object.url().cache().is_some()) {
+        true => cache::read(&requests, &still_wanted)?,
+        false => download_exact(&requests, &still_wanted)?.into_iter().map(|it| it.bytes).collect(),
+    };
     Ok(Fetched { bodies, places })
 }

@@ -4,9 +4,9 @@
 #[cfg_attr(not(feature = "client"), path = "client/absent.rs")]
 pub(crate) mod client;
 mod fetch;
-mod object;
+pub(crate) mod object;
 mod url;
-mod version;
+pub(crate) mod version;
 
 pub use self::fetch::{Fetched, fetch};
 pub use self::object::Object;

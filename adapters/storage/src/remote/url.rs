@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::Position;
+
+use crate::DiskCache;
 
 /// What a name must not hold as it is, once it is part of an HTTP path.
 const RESERVED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'\\');
@@ -17,20 +20,37 @@ pub(crate) enum Store {
     Amazon,
     Google,
     Azure,
+    Hub,
     Http,
 }
 
 /// The address of an object, or of a prefix that many share.
 ///
 /// An HTTP address may have a password and a query, which go with each request. It never displays them.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Url {
     pub(crate) store: Store,
-    /// The scheme, the bucket or the host, and for HTTP any login and query.
+    /// The scheme, the bucket, the host or the repository, and for HTTP any login and query.
     base: Arc<url::Url>,
     /// Without a slash at its start. For HTTP it is percent-encoded. A bucket's key is as it was
     /// written, since `?`, `#` and `%` mean nothing in it.
     pub(crate) path: String,
+    /// What its objects are read through. It is no part of the address.
+    cache: Option<DiskCache>,
+}
+
+impl PartialEq for Url {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.base, &self.path) == (&other.base, &other.path)
+    }
+}
+
+impl Eq for Url {}
+
+impl Hash for Url {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.base, &self.path).hash(state);
+    }
 }
 
 impl FromStr for Url {
@@ -43,11 +63,16 @@ impl FromStr for Url {
             "s3" => Store::Amazon,
             "gs" => Store::Google,
             "az" => Store::Azure,
+            "hf" => Store::Hub,
             "http" | "https" => Store::Http,
             _ if scheme.starts_with("pipe:") => {
                 return Err(refuse("no command is run").cure("give the URL itself"));
             }
-            _ => return Err(refuse("a URL starts with s3://, gs://, az://, http:// or https://")),
+            _ => {
+                return Err(refuse(
+                    "a URL starts with s3://, gs://, az://, hf://, http:// or https://",
+                ));
+            }
         };
         let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
         // A glob may have a `?` too, and then a folder such as `lang=en`.
@@ -64,10 +89,32 @@ impl FromStr for Url {
         let mut base = parsed.ok().filter(|_| !authority.is_empty()).ok_or_else(|| {
             refuse("it has no bucket or host; in a password, write / as %2F and ? as %3F")
         })?;
-        let path = if store == Store::Http { &base.path()[1..] } else { key }.to_owned();
-        base.set_path("");
-        Ok(Self { store, base: Arc::new(base), path })
+        let (root, path) = match store {
+            Store::Http => ("", &base.path()[1..]),
+            Store::Hub => split_repository(authority, key)
+                .ok_or_else(|| refuse("a data set on the Hub is hf://datasets/OWNER/NAME"))?,
+            _ => ("", key),
+        };
+        let path = path.to_owned();
+        base.set_path(root);
+        Ok(Self { store, base: Arc::new(base), path, cache: None })
     }
+}
+
+/// Parts what follows `hf://AUTHORITY/` into the rest of the repository's name, with any
+/// `@REVISION`, and a path within it.
+fn split_repository<'a>(authority: &str, rest: &'a str) -> Option<(&'a str, &'a str)> {
+    let name_parts = if ["datasets", "models"].contains(&authority) { 2 } else { 1 };
+    let parts: Vec<&str> = rest.split('/').collect();
+    let (name, owner) = parts.get(..name_parts)?.split_last()?;
+    // Only these revisions are written with their slashes.
+    let has_slashes =
+        name.ends_with("@refs") && matches!(parts[name_parts..], ["convert" | "pr", _, ..]);
+    let root = &parts[..name_parts + if has_slashes { 2 } else { 0 }];
+    let end = root.join("/").len();
+    let is_plain = |part: &&str| !part.is_empty() && !part.contains(['*', '?', '[']);
+    (root.iter().all(is_plain) && !owner.concat().contains('@'))
+        .then(|| (&rest[..end], rest[end..].trim_start_matches('/')))
 }
 
 impl Url {
@@ -80,7 +127,16 @@ impl Url {
     }
 
     pub(crate) fn with_path(&self, path: String) -> Self {
-        Self { store: self.store, base: Arc::clone(&self.base), path }
+        Self { store: self.store, base: Arc::clone(&self.base), path, cache: self.cache.clone() }
+    }
+
+    /// Reads this object through `cache`, and so those that are found from this address.
+    pub fn set_cache(&mut self, cache: &DiskCache) {
+        self.cache = Some(cache.clone());
+    }
+
+    pub(crate) fn cache(&self) -> Option<&DiskCache> {
+        self.cache.as_ref()
     }
 
     pub(crate) fn join(&self, name: &str) -> Self {
@@ -99,13 +155,10 @@ impl Url {
         self.with_path(parts.join("/"))
     }
 
-    /// The scheme, and the bucket or the host.
+    /// The scheme, and the bucket, the host or the repository.
     pub(crate) fn origin(&self) -> String {
-        format!(
-            "{}://{}",
-            self.base.scheme(),
-            &self.base[Position::BeforeHost..Position::AfterPort]
-        )
+        let place = &self.base[Position::BeforeHost..Position::AfterPath];
+        format!("{}://{}", self.base.scheme(), place.trim_end_matches('/'))
     }
 
     /// `USER:PASSWORD`, percent-encoded.
@@ -121,14 +174,17 @@ impl Url {
 
     /// The text that this is parsed from.
     pub(crate) fn with_secrets(&self) -> String {
-        let (start, query) =
-            (&self.base[..Position::BeforePath], &self.base[Position::AfterPath..]);
-        format!("{start}/{}{query}", self.path)
+        let (start, query) = (&self.base[..Position::AfterPath], &self.base[Position::AfterPath..]);
+        format!("{}/{}{query}", start.trim_end_matches('/'), self.path)
     }
 
     /// Whether the store can say what lies under a prefix. A web server cannot.
     pub fn can_list(&self) -> bool {
         self.store != Store::Http
+    }
+
+    pub(crate) fn is_bucket(&self) -> bool {
+        !matches!(self.store, Store::Hub | Store::Http)
     }
 }
 
@@ -160,7 +216,8 @@ pub fn redact(mut text: &str) -> String {
         let last = line.rfind(['@', '?']).unwrap_or(0);
         let end = line[last..].find(char::is_whitespace).map_or(line.len(), |at| last + at);
         // A password may hold a slash or a `?`, and a query an `@`: only what is in neither shows.
-        let start = rest[..end].rfind('@').map_or(0, |at| at + 1);
+        let is_revision = before.ends_with("hf://") && rest.starts_with("datasets/");
+        let start = rest[..end].rfind('@').filter(|_| !is_revision).map_or(0, |at| at + 1);
         let url = rest.get(start..rest[..end].find('?').unwrap_or(end));
         shown.extend([before, url.unwrap_or("...")]);
         text = &rest[end..];
@@ -186,6 +243,25 @@ mod tests {
         ] {
             let shown = format!("{:?}", Url::from_str(text));
             assert!(shown.contains("/a.tar") && !shown.contains("hu"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_repository_ends_after_its_revision() {
+        for (origin, path) in [
+            ("hf://datasets/a/B", "data/x.parquet"),
+            ("hf://datasets/a/b@v1.0", ""),
+            ("hf://datasets/a/b@refs/convert/parquet", "en/train"),
+            ("hf://datasets/a/b@refs%2Fpr%2F3", "x"),
+            ("hf://Owner/model@refs/pr/3", "tokenizer.json"),
+        ] {
+            let text = format!("{origin}/{path}");
+            let url = Url::from_str(&text).unwrap();
+            assert_eq!((&*url.origin(), &*url.path, url.with_secrets()), (origin, path, text));
+        }
+        for text in ["hf://datasets", "hf://datasets/a", "hf://datasets/a@v/b", "hf://datasets/a/*"]
+        {
+            assert!(Url::from_str(text).unwrap_err().to_string().contains("OWNER/NAME"));
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use feedline_core::{Error, Result};
 
 use crate::Url;
-use crate::remote::version::Version;
+use crate::remote::version::Piece;
 
 fn refusal(url: &Url) -> Error {
     Error::new(format!("{url}: this build cannot read object storage"))
@@ -15,7 +15,7 @@ fn refusal(url: &Url) -> Error {
 pub(crate) fn get(
     ranges: &[(&Url, Range<u64>)],
     _still_wanted: &dyn Fn() -> Result<()>,
-) -> Result<Vec<(Vec<u8>, Version)>> {
+) -> Result<Vec<Vec<Piece>>> {
     ranges.iter().map(|(url, _)| Err(refusal(url))).collect()
 }
 

@@ -1,23 +1,27 @@
-//! Blocking calls on `object_store`, which runs on a small runtime of this crate's own.
+//! Blocking calls to stores, which run on a small runtime of this crate's own.
 
+mod aws;
+mod body;
 mod connection;
 mod failure;
+mod hub;
 mod listing;
 mod pages;
 mod policy;
 mod process;
 mod redirect;
+mod reply;
 mod retry;
 mod stores;
 mod transport;
+mod web;
 
 use std::ops::Range;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use feedline_core::{Error, Result};
-use futures_util::TryStreamExt;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::PutPayload;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
@@ -25,15 +29,12 @@ use self::failure::Failure;
 use self::process::PerProcess;
 use self::retry::retry;
 use self::stores::Target;
-use self::transport::ServerTime;
 use crate::Url;
-use crate::remote::version::Version;
+use crate::remote::version::Piece;
 
 /// They only move bytes, and TLS takes a core for about a GB a second.
 const MAX_THREADS: usize = 4;
 const POLL: Duration = Duration::from_millis(20);
-/// The most that is set aside for a body before it has come.
-const MAX_RESERVED: u64 = 16 << 20;
 
 static RUNTIME: PerProcess<std::io::Result<Runtime>> = PerProcess::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, |it| it.get().min(MAX_THREADS));
@@ -77,46 +78,33 @@ fn wait_for<R: Send + 'static>(job: impl Future<Output = Result<R>> + Send + 'st
     Ok(wait([job], &|| Ok(()))?.remove(0))
 }
 
-/// The bytes of each range, which stop short where the object does.
+/// The bytes of each range, which stop short where the object does. A server may send them in
+/// several replies.
 pub(crate) fn get(
     ranges: &[(&Url, Range<u64>)],
     still_wanted: &dyn Fn() -> Result<()>,
-) -> Result<Vec<(Vec<u8>, Version)>> {
-    let job = |(url, range): &(&Url, Range<u64>)| {
-        let (target, range) = (Target::new(url)?, range.clone());
-        Ok(async move { retry(&target, || get_once(&target, range.clone())).await })
-    };
+) -> Result<Vec<Vec<Piece>>> {
+    let job = |(url, range): &(&Url, Range<u64>)| Ok(get_range(Target::new(url)?, range.clone()));
     wait(ranges.iter().map(job).collect::<Result<Vec<_>>>()?, still_wanted)
 }
 
-async fn get_once(target: &Target, range: Range<u64>) -> Result<(Vec<u8>, Version), Failure> {
-    let asked = Instant::now();
-    let options = GetOptions::new().with_range(Some(range.clone()));
-    let reply = match target.store.get_opts(&target.path, options).await.map_err(Failure::from) {
-        Err(Failure::Status(416, _)) if range.start == 0 => {
-            return Ok((
-                Vec::new(),
-                Version { size: 0, tag: None, modified: SystemTime::UNIX_EPOCH, written: None },
-            ));
-        }
-        reply => reply?,
-    };
-    let (meta, len) = (reply.meta.clone(), reply.range.end - reply.range.start);
-    let modified = meta.last_modified.into();
-    let age = |ServerTime(now): &ServerTime| now.duration_since(modified).ok();
-    let age = reply.extensions.get().and_then(age).filter(|_| target.url.can_list());
-    let written = age.and_then(|age| asked.checked_sub(age));
-    let mut body = Vec::with_capacity(len.min(MAX_RESERVED) as usize);
-    let mut pieces = reply.into_stream();
-    while body.len() as u64 <= len
-        && let Some(piece) = pieces.try_next().await?
-    {
-        body.extend_from_slice(&piece);
+async fn get_range(target: Target, mut range: Range<u64>) -> Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
+    while !range.is_empty() {
+        let attempt = || async {
+            match target.get(range.clone()).await {
+                // The object is empty.
+                Err(Failure::Status { status: 416, .. }) if range.start == 0 => {
+                    Ok(Piece::default())
+                }
+                piece => piece,
+            }
+        };
+        let piece = retry(&target, attempt).await?;
+        range = piece.end()..range.end.min(piece.version.size);
+        pieces.push(piece);
     }
-    if body.len() as u64 != len {
-        return Err(Failure::Broken(format!("the reply has {} of its {len} bytes", body.len())));
-    }
-    Ok((body, Version { size: meta.size, tag: meta.e_tag, modified, written }))
+    Ok(pieces)
 }
 
 /// The paths and sizes of the objects under `prefix`, in name order.
@@ -126,10 +114,6 @@ pub(crate) fn list(prefix: &Url) -> Result<Vec<(String, u64)>> {
 
 pub(crate) fn put(url: &Url, bytes: Vec<u8>) -> Result<()> {
     let (target, payload) = (Target::new(url)?, PutPayload::from(bytes));
-    wait_for(async move {
-        retry(&target, || async { Ok(target.store.put(&target.path, payload.clone()).await?) })
-            .await
-    })
-    .map(drop)
-    .map_err(|error| error.context("writing"))
+    wait_for(async move { retry(&target, || target.put(payload.clone())).await })
+        .map_err(|error| error.context("writing"))
 }

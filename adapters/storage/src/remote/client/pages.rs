@@ -1,48 +1,95 @@
-//! Checks on each page of a listing, before `object_store` parses it.
+//! Reads each page of a bucket's listing. `object_store` would fail a page for one key with `//`,
+//! and would take a page that is cut short, or any other document, for the last.
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
 use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
+use super::body::document;
 use super::failure::Failure;
+use super::listing::Page;
 
-/// A page of 1,000 of the longest keys has under 2 MiB.
-const MAX_PAGE_BYTES: usize = 256 << 20;
-
-/// Marks a page that says that more follow.
-#[derive(Clone, Debug)]
-pub(super) struct Truncated;
-
-/// Reads what `object_store` ignores in a page from S3 or Google. Azure's pages have no such flag.
+/// Adds a [`Page`] to each reply to a listing, and leaves `object_store` an empty one to parse.
 #[derive(Debug)]
-pub(super) struct CheckedPages(pub(super) HttpClient);
+pub(super) struct Pages(pub(super) HttpClient);
 
 #[async_trait]
-impl HttpService for CheckedPages {
+impl HttpService for Pages {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let query = request.uri().query().unwrap_or_default();
-        let is_listing = query.split('&').any(|pair| pair == "list-type=2");
-        let reply = self.0.execute(request).await?;
-        if !is_listing {
-            return Ok(reply);
-        }
-        let ((mut parts, body), mut page) = (reply.into_parts(), Vec::new());
-        let mut pieces = body.bytes_stream();
-        while let Some(piece) = pieces.try_next().await? {
-            page.extend_from_slice(&piece);
-            if page.len() > MAX_PAGE_BYTES {
-                return Err(Failure::Other("a page of the listing has over 256 MiB".into()).into());
-            }
-        }
-        let text = String::from_utf8_lossy(&page);
-        // Any other document, such as a proxy's error page, would parse as an empty last page.
-        if !text.contains("ListBucket") && !text.contains("ListObjects") {
-            return Err(Failure::Other("the reply is not a listing of a bucket".into()).into());
-        }
-        let flag = text.split_once("IsTruncated>").and_then(|(_, rest)| rest.split_once('<'));
-        if flag.is_some_and(|(flag, _)| matches!(&*flag.trim().to_lowercase(), "true" | "1")) {
-            parts.extensions.insert(Truncated);
-        }
-        Ok(HttpResponse::from_parts(parts, page.into()))
+        let has = |pair| request.uri().query().is_some_and(|it| it.split('&').any(|it| it == pair));
+        let parse = match (has("list-type=2"), has("comp=list")) {
+            (true, _) => of_s3,
+            (_, true) => of_azure,
+            _ => return self.0.execute(request).await,
+        };
+        let (mut head, body) = self.0.execute(request).await?.into_parts();
+        head.extensions.insert(parse(&document(body).await?)?);
+        Ok(HttpResponse::from_parts(head, String::from("<Page><Blobs/></Page>").into()))
     }
+}
+
+fn parse<T: DeserializeOwned>(text: &str, roots: &[&str]) -> Result<T, Failure> {
+    let problem = "the reply is not a listing of a bucket";
+    if !roots.iter().any(|root| text.contains(root)) {
+        return Err(Failure::Other(problem.into()));
+    }
+    quick_xml::de::from_str(text).map_err(|error| Failure::Other(format!("{problem}: {error}")))
+}
+
+/// Google's pages are the same.
+fn of_s3(text: &str) -> Result<Page, Failure> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Listing {
+        #[serde(default)]
+        contents: Vec<Entry>,
+        is_truncated: Option<String>,
+        next_continuation_token: Option<String>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Entry {
+        key: String,
+        size: u64,
+    }
+    let page: Listing = parse(text, &["ListBucket", "ListObjects"])?;
+    let is_true = |flag: String| matches!(&*flag.trim().to_lowercase(), "true" | "1");
+    Ok(Page {
+        objects: page.contents.into_iter().map(|it| (it.key, it.size)).collect(),
+        is_truncated: page.is_truncated.is_some_and(is_true),
+        token: page.next_continuation_token,
+    })
+}
+
+fn of_azure(text: &str) -> Result<Page, Failure> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Listing {
+        blobs: Blobs,
+        next_marker: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Blobs {
+        #[serde(default, rename = "Blob")]
+        all: Vec<Blob>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Blob {
+        name: String,
+        properties: Properties,
+    }
+    #[derive(Deserialize)]
+    struct Properties {
+        #[serde(rename = "Content-Length")]
+        size: u64,
+        #[serde(rename = "ResourceType")]
+        kind: Option<String>,
+    }
+    let page: Listing = parse(text, &["EnumerationResults"])?;
+    let files = page.blobs.all.into_iter();
+    let files = files.filter(|it| it.properties.kind.as_deref() != Some("directory"));
+    let objects = files.map(|it| (it.name, it.properties.size)).collect();
+    Ok(Page { objects, is_truncated: false, token: page.next_marker })
 }

@@ -5,7 +5,7 @@
 use async_trait::async_trait;
 use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
 use reqwest::header::LOCATION;
-use reqwest::{Method, Url};
+use reqwest::{Method, StatusCode, Url};
 
 use super::failure::Failure;
 
@@ -22,6 +22,14 @@ pub(super) enum SecretQuery {
     Signature,
 }
 
+/// Where a HEAD request leads. It is not sent on to another origin, whose address may be signed for GET alone.
+#[derive(Clone, Debug)]
+pub(super) struct Destination {
+    pub(super) url: Url,
+    /// Whether it may be sent the request's credentials.
+    pub(super) is_trusted: bool,
+}
+
 /// Wraps a client that follows no redirect itself.
 #[derive(Debug)]
 pub(super) struct Redirects {
@@ -32,15 +40,24 @@ pub(super) struct Redirects {
 #[async_trait]
 impl HttpService for Redirects {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let named = Url::parse(&request.uri().to_string())
-            .map_err(|error| Failure::Other(format!("the address is not valid: {error}")))?;
+        let named = Url::parse(&request.uri().to_string()).map_err(Failure::invalid_address)?;
         let (mut url, mut next) = (named.clone(), request.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let reply = self.client.execute(next).await?;
-            let Some(location) = redirect_location(request.method(), &reply) else {
+            let mut reply = self.client.execute(next).await?;
+            let location = redirect_location(request.method(), &reply);
+            if let Some(location) = &location {
+                url = url.join(location).map_err(|_| invalid_location())?;
+            }
+            let is_trusted = is_trusted(&named, &url);
+            if request.method() == Method::HEAD && (location.is_none() || !is_trusted) {
+                if location.is_some() {
+                    *reply.status_mut() = StatusCode::OK;
+                }
+                reply.extensions_mut().insert(Destination { url, is_trusted });
                 return Ok(reply);
-            };
-            url = url.join(&location).map_err(|_| invalid_location())?;
+            } else if location.is_none() {
+                return Ok(reply);
+            }
             next = self.redirected(&request, &named, url.clone())?;
         }
         Err(Failure::Other(format!("there are over {MAX_REDIRECTS} redirects in a row")).into())

@@ -1,0 +1,70 @@
+//! A cache of remote data on a local disk, which processes share.
+
+mod block;
+mod lock;
+mod read;
+mod space;
+
+use std::fmt;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use feedline_core::{Error, Result};
+use quick_cache::sync::Cache;
+
+pub(crate) use self::read::read;
+use self::space::Space;
+use crate::remote::version::Version;
+
+/// The folder within the user's. A release with another layout takes another name.
+const LAYOUT: &str = "feedline-cache-1";
+/// The objects whose versions are remembered, at about 300 bytes each.
+const MAX_VERSIONS: usize = 2 << 20;
+
+/// Keeps what is read from stores and web servers in a folder, for later epochs, runs and ranks.
+///
+/// It never changes what a read gives. Each run asks once for each object's version, and bytes of
+/// another version, or with a wrong checksum, are fetched again. To make room it evicts only objects
+/// that have not been read since it was opened, and once there are none, it keeps what it has.
+#[derive(Clone)]
+pub struct DiskCache(Arc<Shared>);
+
+struct Shared {
+    folder: PathBuf,
+    space: Space,
+    /// By the hash of the URL.
+    versions: Cache<u128, Version>,
+    /// Stands in for the version of an object that has neither an ETag nor a time.
+    run: u64,
+}
+
+impl DiskCache {
+    /// The cache in `folder`, of at most `bytes` bytes. The default is half of the disk's free space.
+    pub fn open(folder: impl AsRef<Path>, bytes: Option<u64>) -> Result<Self> {
+        let given = folder.as_ref();
+        crate::file::create_folder(given)?;
+        let open = || {
+            let folder = std::path::absolute(given)?.join(LAYOUT);
+            // The data may be private.
+            DirBuilder::new().recursive(true).mode(0o700).create(folder.join(lock::FOLDER))?;
+            let space = Space::open(&folder, bytes)?;
+            let versions =
+                Cache::with_weighter(1024, MAX_VERSIONS as u64, quick_cache::UnitWeighter);
+            Ok(Self(Arc::new(Shared { folder, space, versions, run: fastrand::u64(..) })))
+        };
+        open().map_err(|error: std::io::Error| Error::at(given.display(), error))
+    }
+
+    /// The most bytes that it holds.
+    pub fn capacity(&self) -> u64 {
+        self.0.space.capacity
+    }
+}
+
+impl fmt::Debug for DiskCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DiskCache").field(&self.0.folder).finish()
+    }
+}
