@@ -1,10 +1,13 @@
 """Writes the StableHLO of the digits example, the manual and the tests. Needs `jax`.
 
-Run it from anywhere: python adapters/xla/export.py
+Run it from anywhere: python adapters/xla/export.py. The texts are from JAX 0.10, and the serialized
+exports, which `--serialized` writes in their place, from JAX 0.12 with `flatbuffers` and `absl-py`.
 """
 
+import dataclasses
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.mlir import serialize_portable_artifact
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
@@ -96,8 +100,30 @@ def template(
     return text
 
 
-def main() -> None:
-    jax.config.update("jax_traceback_in_locations_limit", 0)  # no paths in the text
+def write_serialized() -> None:
+    mesh = line(8)
+    whole, rows = NamedSharding(mesh, P()), NamedSharding(mesh, P("data"))
+
+    @jax.shard_map(mesh=mesh, in_specs=P("data"), out_specs=P("data"))
+    def sums(x: Array) -> Array:
+        return jax.lax.psum(x, "data") + jax.lax.all_gather(x, "data").sum(axis=0)
+
+    def collectives(_unused: Array, x: Array, key: Array) -> tuple[Array, Array]:
+        noise = jax.nn.gelu(jax.random.normal(key, x.shape), approximate=False)
+        return sums(x.astype(jnp.float32)), noise
+
+    step = jax.jit(collectives, in_shardings=(whole, rows, whole), out_shardings=(rows, whole))
+    newest = jax.export.export(step)(0, jnp.zeros((16, 2), jnp.bfloat16), jax.random.key(0))
+    basis = jax.jit(lambda x: jnp.linalg.qr(x)[0], in_shardings=rows)
+    qr = jax.export.export(basis)(jnp.zeros((8, 8)))
+    (HERE / "tests/data/too_new.jaxexport").write_bytes(newest.serialize())
+    for name, exported in {"collectives": newest, "qr": qr}.items():
+        code = serialize_portable_artifact(exported.mlir_module(), "1.13.3", True)
+        older = dataclasses.replace(exported, mlir_module_serialized=code)
+        (HERE / f"tests/data/{name}.jaxexport").write_bytes(older.serialize())
+
+
+def write_texts() -> None:
     f32, i32, whole, rows = jnp.float32, jnp.int32, P(), P("data")
     shapes = [(PIXELS, HIDDEN), (HIDDEN,), (HIDDEN, CLASSES), (CLASSES,)]
     digits: list[Argument] = [(shape, f32, whole) for shape in shapes]
@@ -131,4 +157,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # no paths in the programs
+    (write_serialized if "--serialized" in sys.argv else write_texts)()

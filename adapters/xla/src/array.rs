@@ -8,6 +8,7 @@ use feedline_core::mesh::{Device, Sharding, Slice};
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
 
+use crate::convert::convert;
 use crate::dtype::Element;
 use crate::form::{self, Form, UploadPlan};
 use crate::{Buffer, Client, Piece, Runtime};
@@ -61,6 +62,24 @@ impl<R: Runtime> GlobalArray<R> {
         };
         let buffers = plan.form.local.iter().zip(&plan.spans).map(put).collect::<Result<_>>()?;
         Ok(Self { form: Arc::clone(&plan.form), buffers, runtime: runtime.clone() })
+    }
+
+    /// A copy of another type, which is made on the host.
+    pub(crate) fn to(&self, element: Element) -> Result<Self> {
+        let put = |shard: Shard<'_, R>| {
+            let array = Arc::new(convert(&shard.to_host()?, element)?);
+            self.runtime.put(&Piece {
+                device: shard.device(),
+                element,
+                shape: array.shape(),
+                strides: None,
+                bytes: array.bytes(),
+                owner: &(Arc::clone(&array) as _),
+            })
+        };
+        let buffers = self.shards().map(put).collect::<Result<_>>()?;
+        let form = Arc::new(Form { element, ..Form::clone(&self.form) });
+        Ok(Self { form, buffers, runtime: self.runtime.clone() })
     }
 
     /// The type of its values on the host, where `bf16` and the 8-bit floats are their bits.

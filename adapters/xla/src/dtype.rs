@@ -44,6 +44,16 @@ impl Element {
         ELEMENTS.into_iter().find(|element| element.name == name)
     }
 
+    /// The bytes of an array of this shape, unless a product of its sides overflows.
+    pub(crate) fn bytes_of(self, shape: &[usize]) -> Option<usize> {
+        shape.iter().try_fold(self.host.size(), |bytes, &len| bytes.checked_mul(len.max(1)))
+    }
+
+    /// Whether JAX's `device_put` makes this type `narrow`, as it does unless x64 is on.
+    pub(crate) fn narrows_to(self, narrow: Self) -> bool {
+        matches!((self.name, narrow.name), ("i64", "i32") | ("ui64", "ui32") | ("f64", "f32"))
+    }
+
     pub(crate) fn from_pjrt(pjrt: i32) -> Option<Self> {
         ELEMENTS.into_iter().find(|element| element.pjrt == pjrt)
     }

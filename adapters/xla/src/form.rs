@@ -11,7 +11,7 @@ use feedline_loader::{Array, DType};
 use crate::dtype::Element;
 
 /// Everything about a global array but its values.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Form {
     pub(crate) element: Element,
     pub(crate) shape: Vec<usize>,
@@ -44,8 +44,10 @@ impl Form {
     }
 
     /// Whether an array of this form has the pieces that `wanted` has, under whatever names of axes.
+    /// Its type may be one that narrows to the one that is wanted.
     pub(crate) fn serves_as(&self, wanted: &Self) -> bool {
-        (self.element, &self.shape) == (wanted.element, &wanted.shape)
+        (self.element == wanted.element || self.element.narrows_to(wanted.element))
+            && self.shape == wanted.shape
             && wanted.local.iter().all(|piece| self.local.contains(piece))
     }
 }

@@ -35,6 +35,7 @@
 //! With the feature `xla`, that crate's `PjRtClient` is a [`Runtime`] too.
 
 mod array;
+mod convert;
 mod dtype;
 mod form;
 mod loader;

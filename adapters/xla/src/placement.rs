@@ -9,6 +9,7 @@ use feedline_core::mesh::{Mesh, PartitionSpec, Sharding};
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, Arrays, Batch, Column, World};
 
+use crate::convert::convert;
 use crate::dtype::Element;
 use crate::form::{Form, UploadPlan};
 use crate::{Client, GlobalArray, Runtime};
@@ -19,6 +20,8 @@ struct Field {
     /// The dimension that counts the rows.
     rows: usize,
     spec: Option<PartitionSpec>,
+    /// The name of the type to convert it to.
+    convert: Option<String>,
 }
 
 /// How a host's batches become global arrays on a mesh.
@@ -74,6 +77,12 @@ impl<R: Runtime> Placement<R> {
         self.set(name, |field| field.rows = dimension)
     }
 
+    /// Converts a field before its transfer: integers to `"i32"`, `"ui32"` or `"i64"`, which must
+    /// hold their values, and floats to `"bf16"`, `"f16"` or `"f32"`.
+    pub fn convert(self, name: &str, dtype: &str) -> Self {
+        self.set(name, |field| field.convert = Some(dtype.into()))
+    }
+
     /// Leaves these fields on the host.
     pub fn keep_on_host(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         names.into_iter().fold(self, |this, name| this.set(name, |field| field.on_host = true))
@@ -110,11 +119,25 @@ impl<R: Runtime> Placement<R> {
             if self.fields.get(name).is_some_and(|field| field.on_host) {
                 return Ok(None);
             }
+            let own = Element::from_host(array.dtype())?;
+            let element = match self.fields.get(name).and_then(|field| field.convert.as_ref()) {
+                Some(dtype) => Element::from_name(dtype)
+                    .ok_or_else(|| Error::new(format!("XLA has no type {dtype}")))?,
+                None => own,
+            };
+            let converted = (element != own).then(|| convert(array, element)).transpose()?;
+            let array = converted.as_ref().unwrap_or(array);
             if !self.uploads.get(name).is_some_and(|upload| upload.fits(array)) {
-                self.uploads.insert(name.into(), self.plan(name, array, batch.rows())?);
+                self.uploads.insert(name.into(), self.plan(name, array, element, batch.rows())?);
             }
             let plan = &self.uploads[name];
-            GlobalArray::upload(&self.runtime, plan, &batch, |batch| batch.array(name)).map(Some)
+            match converted {
+                Some(array) => {
+                    GlobalArray::upload(&self.runtime, plan, &Arc::new(array), |it| Ok(it))
+                }
+                None => GlobalArray::upload(&self.runtime, plan, &batch, |it| it.array(name)),
+            }
+            .map(Some)
         };
         let in_field = |(name, column)| {
             let place_of =
@@ -129,7 +152,13 @@ impl<R: Runtime> Placement<R> {
         self.rows.host_ranges(self.runtime.host(), 0, batch)
     }
 
-    fn plan(&self, name: &str, array: &Array, own_rows: usize) -> Result<UploadPlan> {
+    fn plan(
+        &self,
+        name: &str,
+        array: &Array,
+        element: Element,
+        own_rows: usize,
+    ) -> Result<UploadPlan> {
         let Field { rows: along, spec, .. } = self.fields.get(name).cloned().unwrap_or_default();
         if array.shape().get(along) != Some(&own_rows) {
             return Err(Error::new(format!(
@@ -167,7 +196,7 @@ impl<R: Runtime> Placement<R> {
             shape[along] /= devices;
             shape.insert(0, devices);
         }
-        let form = Form::new(Element::from_host(array.dtype())?, shape, sharding, host)?;
+        let form = Form::new(element, shape, sharding, host)?;
         Ok(UploadPlan::new(form, array.shape(), &slices))
     }
 }

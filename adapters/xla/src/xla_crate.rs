@@ -53,8 +53,11 @@ impl Runtime for PjRtClient {
             Cow::Owned(runs.collect::<Vec<_>>().concat())
         };
         let bytes = piece.strides().map_or(Cow::Borrowed(piece.bytes()), gather);
-        self.buffer_from_host_raw_bytes(element_type(dtype)?, &bytes, shape, Some(device))
-            .map_err(Error::other)
+        let element = match piece.element.name {
+            "bf16" => ElementType::Bf16,
+            _ => element_type(dtype)?,
+        };
+        self.buffer_from_host_raw_bytes(element, &bytes, shape, Some(device)).map_err(Error::other)
     }
 
     fn get(&self, buffer: &PjRtBuffer, array: &mut Array) -> Result<()> {

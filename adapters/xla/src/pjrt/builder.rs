@@ -1,16 +1,17 @@
 //! The settings of a client.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use feedline_core::{Error, Result};
 
-use super::Client;
 use super::api::{Api, HOW_TO_GET_ONE};
 use super::ffi::{NamedValue, Scalar};
 use super::queue::MAX_IN_FLIGHT;
-use crate::Rendezvous;
+use super::{Client, vendor};
+use crate::rendezvous::{Membership, Rendezvous};
 
 const CPU_DEVICES: &str = "cpu_device_count";
 /// The CPU plugin starts a thread for each device.
@@ -103,7 +104,8 @@ impl ClientBuilder {
         Self { in_flight: runs, ..self }
     }
 
-    /// Joins the other processes of a job, whose devices the client then lists too.
+    /// Joins the other processes of a job, whose devices the client then lists too. If one of them
+    /// dies, this process exits with code 1, since its collectives would wait for ever.
     pub fn rendezvous(self, rendezvous: Rendezvous) -> Self {
         Self { rendezvous: Some(rendezvous), ..self }
     }
@@ -116,7 +118,7 @@ impl ClientBuilder {
         let path =
             path.ok_or_else(|| Error::new("no PJRT plugin is named").cure(HOW_TO_GET_ONE))?;
         Api::load(&path)
-            .and_then(|api| self.start(api))
+            .and_then(|api| self.start(api, &path))
             .map_err(|error| error.context(path.display()))
     }
 
@@ -144,13 +146,13 @@ impl ClientBuilder {
         Ok(())
     }
 
-    fn start(mut self, api: Api) -> Result<Client> {
+    fn start(mut self, api: Api, path: &Path) -> Result<Client> {
         let rendezvous = self.rendezvous.map(Arc::new);
         let world = rendezvous.as_ref().map(|rendezvous| &rendezvous.world);
-        if let Some(world) = world {
-            self.options.insert("node_id".into(), (world.rank() as i64).into());
-            self.options.insert("num_nodes".into(), (world.ranks() as i64).into());
+        for (name, value) in vendor::options(path, world, |name| std::env::var(name).ok()) {
+            self.options.entry(name.into()).or_insert(value);
         }
+        let membership = rendezvous.clone().map(|it| Membership::join(it, exit)).transpose()?;
         let create = |options: &BTreeMap<String, OptionValue>| {
             let named: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
             // SAFETY: `named` points into `options`, which is borrowed.
@@ -162,6 +164,9 @@ impl ClientBuilder {
             self.options.insert(CPU_DEVICES.into(), (devices as i64).into());
             client = create(&self.options)?;
         }
+        if let Some(membership) = membership {
+            client.0.membership.get_or_init(|| membership);
+        }
         let hosts = crate::Mesh::line("devices", client.devices())?.hosts().len();
         match world.map(|world| world.ranks()) {
             Some(ranks) if ranks != hosts => Err(Error::new(format!(
@@ -171,4 +176,10 @@ impl ClientBuilder {
             _ => Ok(client),
         }
     }
+}
+
+fn exit(loss: Error) {
+    _ = writeln!(std::io::stderr(), "error: the job cannot go on: {loss}");
+    // SAFETY: it takes any code. `exit` would run the plugin's destructors, which wait for its devices.
+    unsafe { libc::_exit(1) }
 }

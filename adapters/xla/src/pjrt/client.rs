@@ -1,6 +1,6 @@
 //! A plugin's client, and its devices.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use feedline_core::mesh::Device;
 use feedline_core::{Error, Result};
@@ -11,7 +11,7 @@ use super::callbacks;
 use super::ffi::{self, Handle};
 use super::queue::Queue;
 use super::staging::Staging;
-use crate::Rendezvous;
+use crate::rendezvous::{Membership, Rendezvous};
 
 /// The devices of a PJRT plugin. Clones share them, and so does every array and program.
 ///
@@ -30,6 +30,7 @@ pub(super) struct Inner {
     pub(super) staging: Option<Staging>,
     platform: String,
     host: usize,
+    pub(super) membership: OnceLock<Membership>,
     /// Kept alive because the plugin's callbacks point to it.
     _rendezvous: Option<Arc<Rendezvous>>,
 }
@@ -60,6 +61,7 @@ impl Client {
             staging: None,
             platform: String::new(),
             host: 0,
+            membership: OnceLock::new(),
             _rendezvous: rendezvous,
         };
         inner.describe()?;
@@ -70,6 +72,19 @@ impl Client {
     /// The plugin's name for its devices, such as `cpu`, `cuda` or `tpu`.
     pub fn platform(&self) -> &str {
         &self.0.platform
+    }
+
+    /// The newest version of StableHLO that the plugin reads, such as `1.13.3`, if it says.
+    pub fn stablehlo_version(&self) -> Option<String> {
+        // SAFETY: the attributes live as long as the library, and a list's type says what it holds.
+        let numbers = unsafe {
+            let all = self.0.api.call(ffi::PluginAttributes::default()).ok()?;
+            let version = ffi::list(all.attributes, all.num_attributes).iter().find(|it| {
+                it.r#type == 2 && ffi::list(it.name, it.name_size) == b"stablehlo_current_version"
+            })?;
+            ffi::list(version.int64_value.pointer.cast::<i64>(), version.value_size)
+        };
+        Some(numbers.iter().map(i64::to_string).collect::<Vec<_>>().join("."))
     }
 
     /// The devices of every process of the job.
@@ -129,6 +144,9 @@ impl Drop for Inner {
         // This waits for every event, including those that markers hold. A failed run can no
         // longer be reported.
         _ = self.queue.drain();
+        if let Some(membership) = self.membership.take() {
+            membership.leave();
+        }
         let args = ffi::ClientDestroy { client: self.client, ..Default::default() };
         // SAFETY: each buffer and executable holds the client, so none is left.
         _ = unsafe { self.api.call(args) };

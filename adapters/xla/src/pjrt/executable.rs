@@ -1,7 +1,12 @@
 //! Compiling and executing, with no regard for types and shardings.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use feedline_core::mesh::Device;
-use feedline_core::{Error, Result};
+use feedline_core::{Error, Fingerprint, Result};
+use parking_lot::Mutex;
 use prost::Message;
 
 use super::api::Event;
@@ -63,6 +68,15 @@ fn options(devices: &[Device]) -> Vec<u8> {
     CompileOptions { build }.encode_to_vec()
 }
 
+/// The same on each host. It differs for each compilation in a process, because the CPU plugin
+/// joins the collectives of all runs that have one id.
+fn first_launch(code: &[u8]) -> u32 {
+    static COMPILATIONS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+    let hash = Fingerprint::new().bytes(code).finish();
+    let count = *COMPILATIONS.lock().entry(hash).and_modify(|count| *count += 1).or_default();
+    Fingerprint::new().word(hash).word(count).finish() as u32
+}
+
 #[derive(Debug)]
 pub(crate) struct Executable {
     pub(crate) client: Client,
@@ -70,28 +84,32 @@ pub(crate) struct Executable {
     /// This host's devices, in the order in which the plugin takes and gives their buffers.
     devices: Vec<Device>,
     pub(crate) outputs: usize,
+    /// Counts runs from a hash of the code, so that a plugin can tell when hosts start different ones.
+    launches: AtomicU32,
 }
 
 impl Executable {
-    pub(crate) fn compile(client: &Client, text: &str, devices: &[Device]) -> Result<Self> {
+    pub(crate) fn compile(client: &Client, code: &[u8], devices: &[Device]) -> Result<Self> {
         let (api, options, format) = (client.0.api, options(devices), "mlir");
-        let code = ffi::Code {
-            code: text.as_ptr(),
-            code_size: text.len(),
+        let program = ffi::Code {
+            code: code.as_ptr(),
+            code_size: code.len(),
             format: format.as_ptr(),
             format_size: format.len(),
             ..Default::default()
         };
         let args = ffi::ClientCompile {
             client: client.0.client,
-            program: &raw const code,
+            program: &raw const program,
             compile_options: options.as_ptr(),
             compile_options_size: options.len(),
             ..Default::default()
         };
-        // SAFETY: the text and the options outlive the call.
+        // SAFETY: the code and the options outlive the call.
         let executable = unsafe { api.call(args) }?.executable;
-        let mut this = Self { client: client.clone(), executable, devices: Vec::new(), outputs: 0 };
+        let launches = first_launch(code).into();
+        let mut this =
+            Self { client: client.clone(), executable, devices: Vec::new(), outputs: 0, launches };
 
         // SAFETY: the executable is live, and owns the list.
         let handles = unsafe {
@@ -127,7 +145,9 @@ impl Executable {
         let mut events = vec![Handle::default(); self.devices.len()];
         let input_lists: Vec<_> = inputs.iter().map(|list| list.as_ptr()).collect();
         let output_lists: Vec<_> = outputs.iter_mut().map(|list| list.as_mut_ptr()).collect();
-        let mut options = ffi::ExecuteOptions::default();
+        // To PJRT, 0 is no id.
+        let launch_id = (self.launches.fetch_add(1, Relaxed) % i32::MAX as u32) as i32 + 1;
+        let mut options = ffi::ExecuteOptions { launch_id, ..Default::default() };
         let args = ffi::Execute {
             executable: self.executable,
             options: &raw mut options,

@@ -151,6 +151,9 @@ structs! {
         error: Handle, message: *const u8, message_size: usize
     }
     PluginInitialize = "PJRT_Plugin_Initialize" at 3 {}
+    PluginAttributes = "PJRT_Plugin_Attributes" at 4 {
+        attributes: *const NamedValue, num_attributes: usize
+    }
     EventDestroy = "PJRT_Event_Destroy" at 5 { event: Handle }
     EventIsReady = "PJRT_Event_IsReady" at 6 { event: Handle, is_ready: bool }
     EventAwait = "PJRT_Event_Await" at 8 { event: Handle }

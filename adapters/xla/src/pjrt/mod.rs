@@ -12,6 +12,7 @@ mod ffi;
 mod profiler;
 mod queue;
 mod staging;
+mod vendor;
 
 pub use self::buffer::Buffer;
 pub use self::builder::{ClientBuilder, OptionValue};

@@ -101,7 +101,7 @@ impl Drop for Session {
 
 /// A plugin's own profiler, for [`Profiles::profiler`](feedline_monitor::Profiles::profiler).
 ///
-/// It writes `rank-N.xplane.pb`, which XProf reads.
+/// It writes `plugins/profile/NAME/rank-N.xplane.pb` in the folder of profiles, where XProf looks.
 #[derive(Debug)]
 pub struct DeviceProfiler {
     functions: &'static Functions,
@@ -163,7 +163,10 @@ impl Profiler for DeviceProfiler {
             }
             ffi::list(start, len)
         };
-        let path = capture.folder().join(format!("rank-{}.xplane.pb", capture.rank()));
+        let name = capture.folder().file_name().unwrap_or_default();
+        let folder = capture.folder().with_file_name("plugins").join("profile").join(name);
+        file::create_folder(&folder)?;
+        let path = folder.join(format!("rank-{}.xplane.pb", capture.rank()));
         file::write(&path, |out| out.write_all(without_padding(data)))?;
         Ok(path)
     }

@@ -1,5 +1,7 @@
 //! SPMD programs, run on global arrays whose types, shapes and shardings are checked first.
 
+mod exported;
+mod flatbuffer;
 mod signature;
 
 use std::path::Path;
@@ -9,7 +11,10 @@ use feedline_core::mesh::Mesh;
 use feedline_core::{Error, Result};
 use feedline_loader::Array;
 
+use self::exported::Exported;
 use self::signature::{Signature, Slot};
+use crate::convert::convert;
+use crate::dtype::Element;
 use crate::pjrt::Executable;
 use crate::{Client, GlobalArray};
 
@@ -22,15 +27,25 @@ pub struct Program {
 }
 
 impl Program {
-    /// Compiles the text in a file. See [`Program::compile`].
+    /// Compiles a file: a serialized export, or text. See [`Program::compile`].
     pub fn open(client: &Client, path: impl AsRef<Path>, mesh: &Mesh) -> Result<Self> {
         let path = path.as_ref();
         let bytes = std::fs::read(path).map_err(|error| Error::at(path.display(), error))?;
-        let not_text = |_| Error::new("not StableHLO as UTF-8 text").cure(signature::HOW_TO_EXPORT);
-        str::from_utf8(&bytes)
-            .map_err(not_text)
-            .and_then(|text| Self::compile(client, text, mesh))
-            .map_err(|error| error.context(path.display()))
+        match str::from_utf8(&bytes) {
+            Ok(text) => Self::compile(client, text, mesh),
+            Err(_) => Self::from_export(client, &bytes, mesh),
+        }
+        .map_err(|error| error.context(path.display()))
+    }
+
+    /// Compiles what JAX's `export(..).serialize()` gives. See [`Program::compile`].
+    pub fn from_export(client: &Client, bytes: &[u8], mesh: &Mesh) -> Result<Self> {
+        let export = Exported::new(bytes).ok_or_else(|| {
+            Error::new("neither a serialized export nor StableHLO as UTF-8 text")
+                .cure(signature::HOW_TO_EXPORT)
+        })?;
+        let signature = || export.signature(client.platform(), mesh, client.host());
+        Self::new(client, export.module, mesh, signature)
     }
 
     /// Compiles StableHLO text, such as JAX's `export(..).mlir_module()` or `lower(..).as_text()`.
@@ -39,12 +54,22 @@ impl Program {
     /// argument or a result with no sharding must be replicated: a run fails if XLA has split it.
     pub fn compile(client: &Client, text: &str, mesh: &Mesh) -> Result<Self> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        Self::new(client, text.as_bytes(), mesh, || Signature::read(text, mesh, client.host()))
+    }
+
+    fn new(
+        client: &Client,
+        code: &[u8],
+        mesh: &Mesh,
+        signature: impl FnOnce() -> Result<Signature>,
+    ) -> Result<Self> {
         let known = client.devices();
         if let Some(&device) = mesh.devices().iter().find(|device| !known.contains(device)) {
             return Err(crate::runtime::no_such_device(device));
         }
-        let Signature { arguments, results } = Signature::read(text, mesh, client.host())?;
-        let executable = Executable::compile(client, text, mesh.devices())?;
+        let Signature { arguments, results } = signature()?;
+        let executable = Executable::compile(client, code, mesh.devices())
+            .map_err(|error| explain(error, client))?;
         if executable.outputs != results.len() {
             let (declared, made) = (results.len(), executable.outputs);
             return Err(Error::new(format!("main declares {declared} results, but gives {made}")));
@@ -58,12 +83,17 @@ impl Program {
         let (title, form) = self.arguments.get(index).ok_or_else(|| {
             Error::new(format!("the program's {} arguments have no {index}", self.arguments.len()))
         })?;
-        GlobalArray::upload_whole(&self.executable.client, Arc::clone(form), array)
+        let is_wide = Element::from_host(array.dtype())?.narrows_to(form.element);
+        (if is_wide { convert(&array, form.element) } else { Ok(array) })
+            .and_then(|it| GlobalArray::upload_whole(&self.executable.client, Arc::clone(form), it))
             .map_err(|error| error.context(title))
     }
 
     /// Starts a run, and gives its results before they are computed. It waits only when the
     /// client has as many runs in flight as it allows. Every host must start the same runs.
+    ///
+    /// A 64-bit array is narrowed for a 32-bit argument, as by `device_put`, and an integer that does
+    /// not fit is an error. That takes a trip to the host, which [`Placement::convert`](crate::Placement::convert) spares.
     ///
     /// An argument that the program donates cannot be used again. A run that fails on the devices
     /// shows as an error from its results, and from a later run or [`Client::wait`].
@@ -74,9 +104,17 @@ impl Program {
         let _span = tracing::info_span!("launch").entered();
         let arguments: Vec<&GlobalArray> = arguments.into_iter().collect();
         self.check(&arguments)?;
+        let narrow = |((title, form), array): (&Slot, &&GlobalArray)| {
+            let narrowed = (array.form.element != form.element).then(|| array.to(form.element));
+            narrowed.transpose().map_err(|error| error.context(title))
+        };
+        let narrowed =
+            self.arguments.iter().zip(&arguments).map(narrow).collect::<Result<Vec<_>>>()?;
         let outputs = self.executable.execute(|device| {
-            let buffer = |array: &&'a GlobalArray| Some(&array.buffers[array.form.place(device)?]);
-            let buffers: Option<_> = arguments.iter().map(buffer).collect();
+            let arrays =
+                narrowed.iter().zip(&arguments).map(|(new, old)| new.as_ref().unwrap_or(old));
+            let buffers: Option<_> =
+                arrays.map(|it| Some(&it.buffers[it.form.place(device)?])).collect();
             buffers.ok_or_else(|| crate::runtime::no_such_device(device))
         })?;
         let mut outputs: Vec<_> =
@@ -121,5 +159,25 @@ impl Program {
             return Err(Error::new(format!("{title} {problem}")));
         }
         Ok(())
+    }
+}
+
+/// Adds the cure to the two refusals of the compiler that come of a plugin's limits.
+fn explain(error: Error, client: &Client) -> Error {
+    let message = error.to_string();
+    if let Some((_, rest)) = message.split_once("No FFI handler registered for ") {
+        let name = rest.split_whitespace().next().unwrap_or_default();
+        return Error::new(format!(
+            "the step calls {name}, which is in jaxlib and not in the plugin"
+        ))
+        .cure("do without what calls it, such as qr, eigh or svd, or a Python callback");
+    }
+    let is_too_new =
+        ["Failed to parse using StableHLO", "'vhlo."].iter().any(|it| message.contains(it));
+    match client.stablehlo_version().filter(|_| is_too_new) {
+        Some(version) => error.cure(format!(
+            "the plugin reads StableHLO {version}; if JAX is newer, serialize the export for that version, as the manual shows"
+        )),
+        None => error,
     }
 }

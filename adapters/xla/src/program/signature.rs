@@ -8,8 +8,7 @@ use feedline_core::{Error, Result};
 use crate::dtype::Element;
 use crate::form::Form;
 
-pub(super) const HOW_TO_EXPORT: &str =
-    "save the text of jax.export's mlir_module() or of lower().as_text(), uncompressed";
+pub(super) const HOW_TO_EXPORT: &str = "save jax.export's serialize(), or the text of its mlir_module() or of lower().as_text(), uncompressed";
 
 /// An argument or a result: what errors call it, and its form.
 pub(super) type Slot = (String, Arc<Form>);
@@ -118,13 +117,16 @@ fn check_counts(text: &str, mesh: &Mesh) -> Result<()> {
         return Err(Error::new(format!("the program has {replicas} replicas, not partitions"))
             .cure("export a jit with shardings, or a shard_map"));
     }
-    match (count("mhlo.num_partitions"), mesh.devices().len()) {
-        (Some(partitions), devices) if partitions != devices => Err(Error::new(format!(
-            "the program is for {partitions} devices, but the mesh has {devices}"
-        ))
-        .cure("export it for this mesh, with shardings on its arguments")),
-        _ => Ok(()),
+    count("mhlo.num_partitions").map_or(Ok(()), |partitions| check_devices(partitions, mesh))
+}
+
+pub(super) fn check_devices(partitions: usize, mesh: &Mesh) -> Result<()> {
+    let devices = mesh.devices().len();
+    if partitions == devices {
+        return Ok(());
     }
+    Err(Error::new(format!("the program is for {partitions} devices, but the mesh has {devices}"))
+        .cure("export it for this mesh, with shardings on its arguments"))
 }
 
 /// Reads `%arg0: tensor<16x8xf32> {attributes} loc("x")`, of which only the type must be there.
@@ -143,8 +145,7 @@ fn slot(item: &str, place: String, text: &str, mesh: &Mesh, host: usize) -> Resu
     let element = lens.next_back().and_then(Element::from_name).ok_or_else(unsupported)?;
     let shape =
         lens.map(|len| len.parse().map_err(|_| unsupported())).collect::<Result<Vec<_>>>()?;
-    let bytes = |bytes: usize, &len: &usize| bytes.checked_mul(len.max(1));
-    shape.iter().try_fold(element.host.size(), bytes).ok_or_else(unsupported)?;
+    element.bytes_of(&shape).ok_or_else(unsupported)?;
 
     let (attributes, rest) = group(rest, '{').unwrap_or(("", rest));
     let location = rest.strip_prefix("loc").and_then(|rest| unquoted(group(rest, '(')?.0));

@@ -1,7 +1,8 @@
-//! The key-value store that the processes of a job share while their clients start.
+//! The key-value store that the processes of a job share.
 
 mod folder;
 mod limits;
+mod membership;
 mod socket;
 
 use std::io;
@@ -14,10 +15,12 @@ use feedline_loader::World;
 
 use self::folder::Folder;
 use self::limits::{MAX_BYTES, poll, too_long};
-use self::socket::Socket;
+pub(crate) use self::membership::Membership;
+use self::socket::{Address, Socket};
 
-/// How long a process keeps trying to reach rank 0, when the plugin sets no time itself.
-const PUT_TIMEOUT: Duration = Duration::from_secs(300);
+/// These are JAX's.
+const BARRIER_TIMEOUT: Duration = Duration::from_secs(300);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(100);
 
 #[derive(Debug)]
 enum Store {
@@ -30,13 +33,23 @@ enum Store {
 pub struct Rendezvous {
     store: Store,
     pub(crate) world: World,
+    barrier_timeout: Duration,
+    heartbeat_timeout: Duration,
+}
+
+fn is_refused(error: &Error) -> bool {
+    error.cause().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused)
 }
 
 impl Rendezvous {
+    fn new(store: Store, world: &World) -> Self {
+        let (barrier_timeout, heartbeat_timeout) = (BARRIER_TIMEOUT, HEARTBEAT_TIMEOUT);
+        Self { store, world: world.clone(), barrier_timeout, heartbeat_timeout }
+    }
+
     /// Meets in a folder that all the processes share. Each launch needs a new one.
     pub fn folder(path: impl Into<PathBuf>, world: &World) -> Result<Self> {
-        let store = Store::Folder(Folder::claim(path.into(), world.rank())?);
-        Ok(Self { store, world: world.clone() })
+        Ok(Self::new(Store::Folder(Folder::claim(path.into(), world.rank())?), world))
     }
 
     /// Meets at an address of rank 0, which listens there until its client is dropped. The store
@@ -44,8 +57,18 @@ impl Rendezvous {
     pub fn address(address: impl ToSocketAddrs, world: &World) -> Result<Self> {
         let addresses = address.to_socket_addrs();
         let addresses = addresses.map_err(|error| Error::at("the address of rank 0", error))?;
-        let store = Store::Socket(Socket::new(addresses.collect(), world.rank() == 0)?);
-        Ok(Self { store, world: world.clone() })
+        Self::socket(Address::Fixed(addresses.collect()), world)
+    }
+
+    /// As [`Rendezvous::address`], with a name that is looked up for each connection. So it may
+    /// come into being, or move, after this process has started.
+    pub fn host(name: &str, port: u16, world: &World) -> Result<Self> {
+        Self::socket(Address::Named(name.into(), port), world)
+    }
+
+    fn socket(address: Address, world: &World) -> Result<Self> {
+        let socket = Socket::new(address, (world.rank() == 0).then_some(BARRIER_TIMEOUT))?;
+        Ok(Self::new(Store::Socket(socket), world))
     }
 
     /// Takes the rank from the launcher, and meets at its `MASTER_ADDR`. The port is the one after
@@ -61,25 +84,40 @@ impl Rendezvous {
         let next = next.ok_or_else(|| {
             Error::new(format!("MASTER_PORT is {port:?}, not a number below 65535"))
         })?;
-        Self::address((host.trim(), next), &World::from_env()?)
+        Self::host(host.trim(), next, &World::from_env()?)
+    }
+
+    /// How long the processes wait for each other, as their clients start and as they are dropped.
+    /// The default is 300 s.
+    #[must_use]
+    pub fn barrier_timeout(self, barrier_timeout: Duration) -> Self {
+        Self { barrier_timeout, ..self }
+    }
+
+    /// How long a process may be silent before the others exit. The default is 100 s.
+    #[must_use]
+    pub fn heartbeat_timeout(self, heartbeat_timeout: Duration) -> Self {
+        Self { heartbeat_timeout, ..self }
     }
 
     pub(crate) fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.put_within(key, value, self.barrier_timeout)
+    }
+
+    fn put_within(&self, key: &[u8], value: &[u8], timeout: Duration) -> Result<()> {
         if key.len().max(value.len()) > MAX_BYTES {
             return Err(too_long());
         }
         match &self.store {
             Store::Folder(folder) => folder.put(key, value),
-            Store::Socket(socket) => socket.ask(key, Some(value), PUT_TIMEOUT).map(drop),
+            Store::Socket(socket) => socket.ask(key, Some(value), timeout).map(drop),
         }
     }
 
     /// PJRT wants the answer at once. Until rank 0 listens, no key is set.
     pub(crate) fn try_get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.look(key, Duration::ZERO).or_else(|error| match error.cause().map(io::Error::kind) {
-            Some(io::ErrorKind::ConnectionRefused) => Ok(None),
-            _ => Err(error),
-        })
+        self.look(key, Duration::ZERO)
+            .or_else(|it| if is_refused(&it) { Ok(None) } else { Err(it) })
     }
 
     /// The value of `key`, or none if no process sets it in time.

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -103,17 +103,40 @@ impl Drop for Server {
     }
 }
 
+/// Where rank 0 listens.
+#[derive(derive_more::Debug)]
+pub(super) enum Address {
+    #[debug("{_0:?}")]
+    Fixed(Vec<SocketAddr>),
+    #[debug("{_0}:{_1}")]
+    Named(String, u16),
+}
+
+impl Address {
+    fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        match self {
+            Self::Fixed(addresses) => Ok(addresses.clone()),
+            Self::Named(name, port) => Ok((name.as_str(), *port).to_socket_addrs()?.collect()),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Socket {
-    addresses: Vec<SocketAddr>,
+    address: Address,
     _server: Option<Server>,
 }
 
 impl Socket {
-    pub(super) fn new(addresses: Vec<SocketAddr>, serves: bool) -> Result<Self> {
-        let server = serves.then(|| Server::start(&addresses)).transpose();
-        let place = || format!("rank 0 cannot listen at {addresses:?}");
-        Ok(Self { _server: server.map_err(|error| Error::at(place(), error))?, addresses })
+    /// With `serve_within` it listens, and waits that long for its own name to resolve.
+    pub(super) fn new(address: Address, serve_within: Option<Duration>) -> Result<Self> {
+        let serve = |timeout| {
+            let found = poll(timeout, |_| Ok(address.resolve().ok()))?;
+            let server =
+                found.map_or_else(|| address.resolve(), Ok).and_then(|it| Server::start(&it));
+            server.map_err(|error| Error::at(format!("rank 0 cannot listen at {address:?}"), error))
+        };
+        Ok(Self { _server: serve_within.map(serve).transpose()?, address })
     }
 
     /// Puts `value`, or with none looks `key` up. Rank 0 may start later than this process.
@@ -123,14 +146,15 @@ impl Socket {
         value: Option<&[u8]>,
         timeout: Duration,
     ) -> Result<Option<Vec<u8>>> {
-        let exchange = |address| {
+        let exchange = |address: &SocketAddr| {
             let mut stream = TcpStream::connect_timeout(address, IO_TIMEOUT)?;
             send(&mut stream, &[Some(key), value])?;
             receive(&mut stream).map(|[found]| found)
         };
         let mut last = io::Error::from(ErrorKind::AddrNotAvailable);
         let attempt = |_| {
-            for address in &self.addresses {
+            for address in &self.address.resolve().map_err(|error| last = error).unwrap_or_default()
+            {
                 match exchange(address) {
                     Ok(found) => return Ok(Some(found)),
                     Err(error) if error.kind() == ErrorKind::InvalidData => {
@@ -142,9 +166,8 @@ impl Socket {
             Ok(None)
         };
         let reply = poll(timeout, attempt)?;
-        reply.ok_or_else(|| {
-            Error::at(format!("rank 0 does not answer at {:?}", self.addresses), last)
-        })
+        reply
+            .ok_or_else(|| Error::at(format!("rank 0 does not answer at {:?}", self.address), last))
     }
 }
 
@@ -175,7 +198,8 @@ mod tests {
     #[test]
     fn a_server_of_another_version_is_refused_by_name() {
         let listener = TcpListener::bind(&loopback()[..]).unwrap();
-        let socket = Socket::new(vec![listener.local_addr().unwrap()], false).unwrap();
+        let socket =
+            Socket::new(Address::Fixed(vec![listener.local_addr().unwrap()]), None).unwrap();
         let server = thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             receive::<2>(&mut stream).unwrap();

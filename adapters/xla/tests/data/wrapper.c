@@ -1,5 +1,5 @@
 // Wraps the real plugin that PJRT_PLUGIN names, and adds what the CPU plugin never does: it uses
-// the key-value callbacks while its client starts, and it has a profiler. With MAJOR and MINOR
+// the key-value callbacks while its client starts, it has a profiler, and it wants consecutive launch ids. With MAJOR and MINOR
 // defined it claims that version.
 
 #include <dlfcn.h>
@@ -10,6 +10,7 @@
 
 static PJRT_Api api;
 static PJRT_Client_Create* real_create;
+static PJRT_LoadedExecutable_Execute* real_execute;
 
 static PJRT_Error* print_error(PJRT_Error_Code code, const char* message, size_t size) {
   printf("error %d: %.*s\n", code, (int)size, message);
@@ -72,6 +73,14 @@ static PJRT_Error* create(PJRT_Client_Create_Args* client) {
   return real_create(client);
 }
 
+static PJRT_Error* execute(PJRT_LoadedExecutable_Execute_Args* args) {
+  static int last;
+  int id = args->options->launch_id;
+  if (!id || (last && id != last + 1)) abort();
+  last = id;
+  return real_execute(args);
+}
+
 // The profiler's arguments are all words: their size, and then the fields.
 static size_t running;
 static void destroy_error(size_t* args) { free((void*)args[2]); }
@@ -101,6 +110,8 @@ const PJRT_Api* GetPjrtApi(void) {
   api = *real();
   real_create = api.PJRT_Client_Create;
   api.PJRT_Client_Create = create;
+  real_execute = api.PJRT_LoadedExecutable_Execute;
+  api.PJRT_LoadedExecutable_Execute = execute;
   api.extension_start = &before;
 #ifdef MAJOR
   api.pjrt_api_version.major_version = MAJOR;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use feedline_core::Result;
-use feedline_loader::World;
+use feedline_loader::{Array, World};
 use feedline_monitor::{Capture, Profiler};
-use feedline_xla::{Client, Rendezvous};
+use feedline_xla::{Client, Mesh, Program, Rendezvous};
 
 use crate::placement::refused;
 use crate::plugin_files::headers;
@@ -55,13 +55,28 @@ fn a_plugins_profiler_is_found_and_its_data_written() -> Result<()> {
     let Some(library) = wrapper(folder.path(), "wrapper.so", &[]) else { return Ok(()) };
     assert!(Client::builder().build()?.profiler().is_none());
     let client = Client::builder().plugin(library).build()?;
-    let (mut profiler, capture) = (client.profiler().unwrap(), Capture::new(folder.path(), 3));
+    let (mut profiler, capture) =
+        (client.profiler().unwrap(), Capture::new(folder.path().join("step-9"), 3));
     for _ in 0..2 {
         profiler.start(&capture)?;
         refused(client.profiler().unwrap().start(&capture), "profiler: already running");
         let path = profiler.stop(&capture)?;
-        assert_eq!(path, folder.path().join("rank-3.xplane.pb"));
+        assert_eq!(path, folder.path().join("plugins/profile/step-9/rank-3.xplane.pb"));
         assert_eq!(std::fs::read(path).unwrap(), b"\x22\x02hi\x0a\x00");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_run_has_the_next_launch_id() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let Some(library) = wrapper(folder.path(), "wrapper.so", &[]) else { return Ok(()) };
+    let client = Client::builder().plugin(library).build()?;
+    let text = "func.func @main(%x: tensor<i32>) -> tensor<i32> { return %x : tensor<i32> }";
+    let same = Program::compile(&client, text, &Mesh::line("x", [client.devices()[0]])?)?;
+    let x = same.argument(0, Array::scalar(5i32))?;
+    for _ in 0..3 {
+        assert_eq!(same.run([&x])?[0].to_host()?, Array::scalar(5i32));
     }
     Ok(())
 }

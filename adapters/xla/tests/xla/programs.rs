@@ -107,7 +107,7 @@ fn a_program_file_is_read_as_users_save_it_or_refused_by_name() -> Result<()> {
         Program::open(&client, &path, &mesh)
     };
     open(format!("\u{feff}\n{}\n\n", FIT.replace('\n', "\r\n")).as_bytes())?;
-    refused(open(b"ML\xefR\rStableHLO"), "step.mlir: not StableHLO as UTF-8 text");
+    refused(open(b"ML\xefR\rStableHLO"), "step.mlir: neither a serialized export nor");
     refused(open(b""), "step.mlir: not StableHLO text");
     refused(open(FIT.replace("stablehlo.subtract", "stablehlo.nothing").as_bytes()), "nothing");
     let four = Mesh::line("data", client.devices().into_iter().take(4))?;
@@ -194,5 +194,42 @@ fn the_barrier_and_the_bound_wait_for_the_runs_before_them() -> Result<()> {
     assert!(oldest.is_ready()? && !newest.is_ready()?);
     client.wait()?;
     assert!(newest.is_ready()?);
+    Ok(())
+}
+
+#[test]
+fn a_serialized_export_of_a_newer_jax_runs_on_a_field_that_becomes_bf16() -> Result<()> {
+    let Some(client) = cpu(4) else { return Ok(()) };
+    let (mesh, data) = (line(&client), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data"));
+    let program = Program::open(&client, format!("{data}/collectives.jaxexport"), &mesh)?;
+    let row = |n: u8, _: &mut _| Example::new().with("x", Array::list(&[f32::from(n); 2]));
+    let batches = Pipeline::new(Memory::new((0..16).collect())).map(row).batch_arrays(16).eval();
+    let placement = Placement::new(&client, &mesh, ["data"])?.convert("x", "bf16");
+    let batch = placement.start_global(&batches)?.next().unwrap()?;
+    let results =
+        program.run([batch.array("x")?, &program.argument(1, Array::list(&[0u32, 7]))?])?;
+    // Twice the sum of the devices' pieces: of the even rows, and of the odd ones.
+    assert_eq!(results[0].to_host()?.values::<f32>()?, [112.0, 112.0, 128.0, 128.0].repeat(8));
+    let noise = results[1].to_host()?;
+    assert!(noise.values::<f32>()?.iter().any(|&it| it > 0.5 && it < 5.0));
+
+    let refusal = |name| Program::open(&client, format!("{data}/{name}.jaxexport"), &mesh);
+    refused(refusal("too_new"), "the plugin reads StableHLO 1.13.3");
+    refused(refusal("qr"), "the step calls lapack_sgeqrf_ffi, which is in jaxlib");
+    Ok(())
+}
+
+#[test]
+fn an_i64_field_serves_an_i32_argument_if_its_values_fit() -> Result<()> {
+    let Some(client) = runtime(1) else { return Ok(()) };
+    let (program, mesh) = (late_sums(&client)?, line(&client));
+    let turns = program.argument(0, Array::scalar(1i64))?;
+    let total = |value: i64| {
+        let rows = Sharding::new(&mesh, PartitionSpec::new().split(["data"]))?;
+        let x = GlobalArray::new(&client, Array::new(&[value; 64 * 256], &[64, 256])?, &rows)?;
+        program.run([&turns, &x])?[1].to_host()
+    };
+    assert_eq!(total(-3)?, Array::scalar(-3i32 * 64 * 256));
+    refused(total(1 << 40), "argument 1: 1099511627776 does not fit in i32");
     Ok(())
 }
