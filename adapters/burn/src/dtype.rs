@@ -1,8 +1,8 @@
-//! An array's type in burn's terms, and conversions that lose nothing.
+//! An array's type in burn's terms, and its conversion to one that a device computes in.
 
 use std::fmt::Display;
 
-use burn::tensor::{BoolStore, DType as Burn, Element as BurnElement, TensorData, f16};
+use burn::tensor::{BoolStore, DType as Burn, Element as BurnElement, TensorData};
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType, Element};
 
@@ -41,7 +41,7 @@ pub(crate) fn of(array: &Array, wanted: Kind) -> Result<Burn> {
     Ok(dtype)
 }
 
-/// The values of an array whose type the device lacks, in a type that it `supports`. Which one
+/// The values of an array of integers whose type the device lacks, in a type that it `supports`. Which one
 /// depends on the types alone, so it is the same in every batch.
 pub(crate) fn convert(array: &Array, supports: impl Fn(Burn) -> bool) -> Result<TensorData> {
     let wide = supports(Burn::I64);
@@ -55,13 +55,23 @@ pub(crate) fn convert(array: &Array, supports: impl Fn(Burn) -> bool) -> Result<
         DType::U32 => integers::<u32, i32>(array),
         DType::U64 => integers::<u64, i32>(array),
         DType::I64 => integers::<i64, i32>(array),
-        DType::F16 => each(array, bytemuck::cast_slice(array.bytes()), |bits: u16| {
-            Some(f16::from_bits(bits).to_f32())
-        }),
-        DType::F64 => each(array, array.values()?, |value: f64| {
-            (f64::from(value as f32) == value || value.is_nan()).then_some(value as f32)
-        }),
         other => Err(Error::new(format!("the device has no {other}"))),
+    }
+}
+
+/// `data` rounded to the float type `to`, in which no value may become infinite.
+pub(crate) fn round(data: TensorData, to: Burn) -> Result<TensorData> {
+    let rounded = data.clone().convert_dtype(to);
+    let pairs = data.iter::<f64>().zip(rounded.iter::<f64>());
+    let lost =
+        pairs.filter(|(old, new)| old.is_finite() && !new.is_finite()).map(|pair| pair.0).next();
+    match lost {
+        Some(value) => Err(Error::new(format!(
+            "the device computes in {}, which cannot hold {value:e}",
+            to.name()
+        ))
+        .cure("scale it in a map, or keep it on the host")),
+        None => Ok(rounded),
     }
 }
 
@@ -104,9 +114,6 @@ mod tests {
         assert_eq!(narrow(&[0, u16::MAX]).unwrap(), TensorData::from([0, 65_535i32]));
         assert_eq!(narrow(&[i8::MIN]).unwrap(), TensorData::from([-128i32]));
         assert_eq!(narrow(&[i64::from(i32::MIN)]).unwrap(), TensorData::from([i32::MIN]));
-        assert_eq!(narrow(&[0.25f64]).unwrap(), TensorData::from([0.25f32]));
-        let half = Array::from_bytes(DType::F16, &[1], &0x3e00u16.to_ne_bytes()).unwrap();
-        assert_eq!(convert(&half, |_| false).unwrap(), TensorData::from([1.5f32]));
         let large = Array::list(&[u32::MAX]);
         assert_eq!(convert(&large, |_| true).unwrap(), TensorData::from([4_294_967_295i64]));
     }
@@ -118,7 +125,7 @@ mod tests {
             message(narrow(&[1, 1i64 << 31])).contains("no i64, and i32 cannot hold 2147483648")
         );
         assert!(message(narrow(&[u32::MAX])).contains("no u32, and i32 cannot hold"));
-        assert!(message(narrow(&[0.1f64])).contains("no f64, and f32 cannot hold 0.1"));
+        assert!(message(round(TensorData::from([7e4f32]), Burn::F16)).contains("cannot hold 7e4"));
     }
 
     #[test]

@@ -12,9 +12,10 @@ use crate::dtype::{self, Kind};
 
 /// A batch of named arrays, on its way to a device. Only the arrays asked for are uploaded.
 ///
-/// A tensor has its array's type if the device supports that, and then the host makes no copy,
-/// except into pinned memory where the device has it. On the CPU the tensor is the batch's own
-/// buffer. Any other type is converted without loss, or refused by name.
+/// Floats are rounded to the device's float type, which its models compute in. Integers keep their
+/// type if the device supports it, and are otherwise converted without loss, or refused by name. With
+/// no conversion the host makes no copy, except into pinned memory where the device has it. On the
+/// CPU the tensor is then the batch's own buffer.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -100,9 +101,14 @@ impl Upload {
             let bytes = bytes::Bytes::from_owner(lent);
             Bytes::from_shared(bytes, AllocationProperty::Native)
         };
+        let float = device.settings().float_dtype.into();
         let mut data = match kind {
             Kind::Bool => TensorData::from_bytes(lent(), shape, own)
                 .convert_dtype(device.settings().bool_dtype.into()),
+            Kind::Float if own != float => {
+                dtype::round(TensorData::from_bytes(lent(), shape, own), float)
+                    .map_err(|error| error.context(name))?
+            }
             _ if device.supports_dtype(own) => TensorData::from_bytes(lent(), shape, own),
             _ => dtype::convert(array, |dtype| device.supports_dtype(dtype))
                 .map_err(|error| error.context(name))?,

@@ -1,12 +1,13 @@
-//! Telling optimizers and schedulers apart by the fields of their state.
+//! Refuses the records of another kind of optimizer or scheduler, or of another float type.
 //!
-//! burn gives neither a name, and loads another kind's record by dropping what does not fit.
+//! burn names no kind, and loads another's record by dropping what does not fit. So they are told
+//! apart by the fields of their state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::optim::GradientsParams;
-use burn::tensor::{Bytes, Tensor};
+use burn::tensor::{Bytes, DType, Tensor};
 use burn_pack::Reader;
 use feedline_core::{Error, Result};
 
@@ -58,6 +59,27 @@ pub(super) fn check_scheduler(saved: Bytes, now: Bytes) -> Result<()> {
         Ok(record.scalars().keys().map(field).collect())
     };
     compare("scheduler", "", &fields(saved)?, &fields(now)?)
+}
+
+/// A record gives its own type to the model that loads it, which its inputs would then not have.
+pub(super) fn check_float_types(saved: &impl Module, now: &impl Module) -> Result<()> {
+    struct Types(Vec<DType>);
+
+    impl ModuleVisitor for Types {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.0.push(param.val().dtype());
+        }
+    }
+    let (mut theirs, mut ours) = (Types(Vec::new()), Types(Vec::new()));
+    saved.visit(&mut theirs);
+    now.visit(&mut ours);
+    let Some((saved, now)) = theirs.0.iter().zip(&ours.0).find(|(saved, now)| saved != now) else {
+        return Ok(());
+    };
+    let (saved, now) = (saved.name(), now.name());
+    Err(Error::new(format!("the snapshot has weights of {saved}, where this model has {now}")).cure(
+        "resume with that type, or start a new run from `snapshot.model()?.cast_to_module_dtype()` and `Snapshot::position`",
+    ))
 }
 
 fn compare(part: &str, place: &str, saved: &Fields, now: &Fields) -> Result<()> {

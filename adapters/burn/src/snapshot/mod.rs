@@ -15,7 +15,7 @@ use feedline_core::{Error, Result};
 use feedline_monitor::MonitorState;
 
 pub use self::folder::Snapshots;
-use self::kind::{OptimizerFields, check_scheduler};
+use self::kind::{OptimizerFields, check_float_types, check_scheduler};
 use crate::{Feed, Position};
 
 /// All that a run needs to go on from a step, on the host. [`Snapshots`] keeps it in one file.
@@ -159,7 +159,8 @@ impl Snapshot {
                     .map_err(part("the scheduler"))?,
             );
             // On a copy, since a clone would share the running statistics that this overwrites.
-            settle(model).try_load_record(records.0.clone()).map_err(part("the model"))?;
+            let loaded = settle(model).try_load_record(records.0.clone());
+            check_float_types(&loaded.map_err(part("the model"))?, model)?;
             let saved = OptimizerFields::of(self.optimizer.clone())?;
             let (optimizer, scheduler) = trial(&saved)?;
             saved.check(optimizer.into_bytes().map_err(part("the optimizer"))?)?;

@@ -107,6 +107,12 @@ pub(super) fn run<M: LearnerModel>(
     let (feed, devices, shares, saved) = (&*feed, &devices[..], &shares[..], feed.step());
     let mut fit =
         Fit { parts, learner, feed, devices, shares, stop, monitor, actions, save, saved };
+    // Early stopping has no record, so it is told of the earlier epochs again, from burn's logs.
+    if let Some(stopper) = fit.parts.early_stopping.as_mut().filter(|_| resumed) {
+        for epoch in 1..=epochs.of(saved.max(1) - 1) {
+            stopper.should_stop(epoch as usize, &fit.parts.event_store);
+        }
+    }
     // A snapshot at an epoch's last step may predate its validation. Validate again, because burn
     // stops looking for the best epoch at the first one that has no metrics.
     let go_on = match saved.checked_sub(1).filter(|&last| epochs.around(last).end == saved) {

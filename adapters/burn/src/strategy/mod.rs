@@ -52,7 +52,8 @@ impl<M: LearnerModel> Resumable<M> {
 
     /// Shares each batch's rows out to these devices, in place of training on the model's own. The
     /// first averages their gradients, each weighted by its rows, and runs the optimizer. So a mean
-    /// loss has the gradient of the whole batch, and a snapshot resumes on any number of devices.
+    /// loss has the gradient of the whole batch, and a snapshot resumes on any number of devices. A
+    /// batch norm sees only its device's rows, so with one the gradient depends on their number.
     pub fn devices(self, devices: impl IntoIterator<Item = Device>) -> Self {
         Self { devices: devices.into_iter().collect(), ..self }
     }

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use burn::optim::{AdamConfig, SgdConfig};
 use burn::prelude::*;
+use burn::train::metric::store::{Aggregate, Direction, Split};
 use burn::train::metric::{AccuracyMetric, LossMetric};
 use burn::train::{
-    ExecutionStrategy, InferenceStep, Learner, LearnerSummary, LearningResult, MultiDeviceOptim,
-    SupervisedTraining,
+    ExecutionStrategy, InferenceStep, Learner, LearnerSummary, LearningResult,
+    MetricEarlyStoppingStrategy, MultiDeviceOptim, StoppingCondition, SupervisedTraining,
 };
 use feedline::monitor::{JsonLines, Monitor, Periodic, Schedule};
 use feedline::{Error, Stop, World};
@@ -251,4 +252,28 @@ fn a_learner_with_another_optimizer_is_refused() {
     let result = strategy(training(folder.path(), &train, device), &train).launch(learner);
     assert!(result.error.unwrap().to_string().contains("another optimizer"));
     assert!(log.lock().unwrap().is_empty());
+}
+
+#[test]
+fn early_stopping_remembers_the_epochs_before_a_resume_and_a_stopped_run_stays_stopped() {
+    let (_turn, folder) = (exclusive(), tempdir().unwrap());
+    let snapshots = Snapshots::new(folder.path().join("snapshots"));
+    let steps = [7, 0, 0].map(|stop| {
+        let steps = trained(folder.path(), |training, feed| {
+            // The loss falls, so by this measure the first epoch stays the best.
+            let (loss, patience) =
+                (LossMetric::new(), StoppingCondition::NoImprovementSince { n_epochs: 2 });
+            let stopper = MetricEarlyStoppingStrategy::new(
+                &loss,
+                Aggregate::Mean,
+                Direction::Highest,
+                Split::Valid,
+                patience,
+            );
+            let training = training.early_stopping(stopper).num_epochs(9);
+            interrupted(training, Resumable::new(feed), stop, Some(&snapshots))
+        });
+        steps.len()
+    });
+    assert_eq!(steps, [7, 7, 0]);
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use burn::lr_scheduler::linear::LinearLrSchedulerConfig;
 use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
+use burn::module::{ModuleMapper, Param};
 use burn::optim::momentum::MomentumConfig;
 use burn::optim::{AdamConfig, ModuleOptimizer, RmsPropConfig, SgdConfig};
 use burn::prelude::*;
+use burn::tensor::FloatDType;
 use burn::train::TrainStep;
 use feedline::Result;
 use feedline_burn::{Feed, Snapshot, Snapshots};
@@ -156,4 +158,21 @@ fn a_rollback_abandons_later_snapshots_and_another_run_touches_none() {
     let other = Loop::new(2, 4, &Device::flex()).train(8);
     assert_says(snapshots.save(&other).unwrap_err(), "another run, with batch size 8, not 4");
     assert_eq!(snapshots.steps().unwrap(), [2, 5, 7]);
+}
+
+#[test]
+fn a_snapshot_of_another_float_type_is_refused_and_its_weights_can_be_cast() {
+    struct Widen;
+
+    impl ModuleMapper for Widen {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            param.map(|tensor| tensor.cast(FloatDType::F64))
+        }
+    }
+    let _turn = exclusive();
+    let snapshot = Loop::new(2, 8, &Device::flex()).train(2);
+    let mut wide = Loop::new(2, 8, &Device::flex());
+    wide.model = wide.model.map(&mut Widen);
+    assert_says(wide.restore(&snapshot).unwrap_err(), "weights of f32, where this model has f64");
+    wide.model.try_load_record(snapshot.model().unwrap().cast_to_module_dtype()).unwrap();
 }

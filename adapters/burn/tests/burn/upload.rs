@@ -19,6 +19,11 @@ fn examples(count: i32) -> Pipeline<Example> {
         Example::new()
             .with("n", n)
             .with("x", Array::list(&[n as f32, 0.5]))
+            .with("double", 0.1f64)
+            .with(
+                "half",
+                Array::from_bytes(feedline::DType::F16, &[], &0x3e00u16.to_ne_bytes()).unwrap(),
+            )
             .with("byte", (250 + n % 6) as u8)
             .with("short", -300i16)
             .with("large", 1i64 << 40)
@@ -54,6 +59,14 @@ fn every_type_arrives_unchanged_or_is_refused_by_name() {
             Ok(large) => assert_eq!(integers(large + 1), [(1 << 40) + 1; 4]),
             Err(error) => assert_says(error, "large: the device has no i64"),
         }
+    }
+}
+
+#[test]
+fn floats_of_any_width_become_the_type_that_models_compute_in() {
+    for device in &devices() {
+        let sum = first(device, |batch| Ok(batch.float::<1>("double")? + batch.float("half")?));
+        assert_eq!(sum.unwrap().into_data(), TensorData::from([0.1f32 + 1.5; 4]));
     }
 }
 
