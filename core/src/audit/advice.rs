@@ -7,6 +7,9 @@ use super::Writer;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     SameStream,
+    SharedRank,
+    NotSplit,
+    EpochOnSomeRanks,
     OneSeed,
     OneRanksState,
     SeedPerRank,
@@ -15,6 +18,7 @@ pub(super) enum Cause {
     WrapsAround,
     NoSetEpoch,
     NoShuffle,
+    StorageOrder,
     NoState,
     SkippedTooFew,
     OtherOrder,
@@ -22,6 +26,8 @@ pub(super) enum Cause {
     Limited,
     SkipStaysOn,
     RestDropped,
+    Varying,
+    SameTail,
     SameSubset,
     NeverListed,
     CrowdedOut,
@@ -35,6 +41,24 @@ impl Cause {
         match self {
             Self::SameStream => {
                 "Ranks read the same stream: the data is not split between them, or each process believes it is rank 0."
+            }
+            Self::SharedRank => {
+                "Some processes have the same rank, as when the rank within a host is taken for the rank in the job."
+            }
+            Self::NotSplit => {
+                "The data is not split between the ranks: each shuffles all of it in its own way."
+            }
+            Self::EpochOnSomeRanks => {
+                "The ranks agree at first, and then shuffle differently: set_epoch is called on only some, or a resume restored the seed on only some."
+            }
+            Self::StorageOrder => {
+                "The data comes in about its storage order in every epoch: there is no shuffle, or a small one with a fixed seed. That is right only for evaluation."
+            }
+            Self::Varying => {
+                "The epochs differ in length: a curriculum or a filter changes the data between them, or several resumes each skipped some."
+            }
+            Self::SameTail => {
+                "Every epoch has the same order, so drop_last leaves out the same samples."
             }
             Self::OneSeed => "Every rank draws with the same seed, so all draw the same samples.",
             Self::OneRanksState => {
@@ -105,10 +129,10 @@ impl Cause {
         };
         let flag = match self {
             _ if matches!(writer, Writer::Feedline) => "",
-            Self::SameStream | Self::UnsplitWorkers => {
+            Self::SameStream | Self::SharedRank | Self::UnsplitWorkers => {
                 " If each sample is meant to come several times in a row, give `--intended copies`."
             }
-            Self::SeedPerRank | Self::Replacement | Self::WrapsAround => {
+            Self::SeedPerRank | Self::NotSplit | Self::Replacement | Self::WrapsAround => {
                 " If samples are meant to be drawn with replacement, give `--intended replacement`."
             }
             _ => "",
@@ -119,7 +143,17 @@ impl Cause {
     /// Also the cure for any other loader that has none of its own.
     fn for_sampler(self) -> &'static str {
         match self {
-            Self::SameStream => {
+            Self::SharedRank => {
+                "Give the sampler `dist.get_rank()` and `dist.get_world_size()`, and not `LOCAL_RANK`."
+            }
+            Self::EpochOnSomeRanks => {
+                "Call `set_epoch(epoch)` on every rank, outside any `if rank == 0`."
+            }
+            Self::StorageOrder => {
+                "Pass `shuffle=True` to the DataLoader or its sampler, and call `set_epoch(epoch)` on a sampler or a stream before each epoch."
+            }
+            Self::Varying => "If that is not meant, compare `len(loader)` in each epoch.",
+            Self::SameStream | Self::NotSplit => {
                 "Pass `sampler=DistributedSampler(dataset)` to the DataLoader, after `init_process_group`. Split an iterable data set by rank."
             }
             Self::OneSeed => {
@@ -170,7 +204,7 @@ impl Cause {
             Self::WrapsAround => {
                 "Give all ranks and workers equally many samples, or end the epoch with the shortest."
             }
-            Self::CrowdedOut => "Cure the finding above.",
+            Self::CrowdedOut | Self::SameTail => "Cure the finding above.",
             Self::UnevenShares => {
                 "Give every rank the same number of steps: split by sample, or wrap the loop in `torch.distributed.algorithms.Join`."
             }
@@ -183,7 +217,7 @@ impl Cause {
 
     fn for_stream(self) -> Option<&'static str> {
         Some(match self {
-            Self::SameStream => {
+            Self::SameStream | Self::NotSplit => {
                 "Split by rank: `nodesplitter=wds.split_by_node` in WebDataset, or `split_dataset_by_node(dataset, rank, world_size)` in datasets."
             }
             Self::SeedPerRank => {
@@ -194,6 +228,9 @@ impl Cause {
             }
             Self::UnsplitWorkers => {
                 "Split by worker: `wds.split_by_worker` in WebDataset, or a slice by `torch.utils.data.get_worker_info()`."
+            }
+            Self::StorageOrder => {
+                "Shuffle the shards and the samples, with a seed that changes with the epoch: `shardshuffle=` and `.shuffle(n)` in WebDataset, or `.shuffle()` and `set_epoch(epoch)` in datasets."
             }
             Self::NoSetEpoch => {
                 "Add the epoch to the shuffle's seed: `dataset.set_epoch(epoch)` in datasets. In WebDataset, use `.shuffle(n)` with no fixed `seed`."
@@ -213,7 +250,7 @@ impl Cause {
 
     fn for_energon(self) -> Option<&'static str> {
         Some(match self {
-            Self::SameStream | Self::SeedPerRank => {
+            Self::SameStream | Self::SharedRank | Self::NotSplit | Self::SeedPerRank => {
                 "Pass `WorkerConfig(rank=dist.get_rank(), world_size=dist.get_world_size(), ...)`, or call `WorkerConfig.default_worker_config()` after `init_process_group`."
             }
             Self::OneRanksState
@@ -226,7 +263,7 @@ impl Cause {
             Self::Replacement | Self::UnsplitWorkers => {
                 "Set `shuffle_over_epochs_multiplier=1`, and list each shard once in the split."
             }
-            Self::NoSetEpoch | Self::SmallBuffer | Self::SameBlocks => {
+            Self::NoSetEpoch | Self::StorageOrder | Self::SmallBuffer | Self::SameBlocks => {
                 "In `get_train_dataset`, raise `shuffle_buffer_size` and lower `max_samples_per_sequence`."
             }
             _ => return None,
@@ -235,13 +272,21 @@ impl Cause {
 
     fn for_feedline(self) -> Option<&'static str> {
         Some(match self {
-            Self::SameStream | Self::SeedPerRank | Self::OneRanksState => {
+            Self::SameStream
+            | Self::SharedRank
+            | Self::NotSplit
+            | Self::SeedPerRank
+            | Self::OneRanksState => {
                 "Give each process its own `--rank` of the same `--ranks`, or leave both to the launcher."
             }
             Self::NoState | Self::SkippedTooFew | Self::OtherOrder => {
                 "Resume with `--resume`, or `load_state_dict`, from the checkpoint that was saved with the model."
             }
-            Self::NoSetEpoch | Self::NoShuffle | Self::SmallBuffer | Self::SameBlocks => {
+            Self::NoSetEpoch
+            | Self::NoShuffle
+            | Self::StorageOrder
+            | Self::SmallBuffer
+            | Self::SameBlocks => {
                 "Use `--shuffle full`, or `window` for data that is remote or compressed."
             }
             Self::UnevenShares => {

@@ -115,6 +115,16 @@ impl Census {
         self.arrivals.len() as u64
     }
 
+    /// Whether each logged epoch is one step, which has room for more than the data set but gives
+    /// no rank all of it.
+    pub(super) fn is_padded_to_one_step(&self) -> bool {
+        let (epochs, ranks) = (self.labels.len() as u64, self.active().count().max(1) as u64);
+        epochs > 1
+            && self.clock.tick == epochs
+            && (self.batch / ranks + 1..self.batch).contains(&self.distinct())
+            && self.counts().all(|count| u64::from(count) >= epochs)
+    }
+
     /// The number of deliveries of each key that has any.
     pub(super) fn counts(&self) -> impl Iterator<Item = u32> {
         self.samples.iter().map(|sample| sample.count).filter(|&count| count > 0)

@@ -160,6 +160,72 @@ fn each_fault_is_given_its_true_cause() {
 }
 
 #[test]
+fn faults_that_look_alike_are_told_apart() {
+    type Case = (fn(&Setup) -> Run, Kind, &'static str);
+    let cases: [Case; 7] = [
+        (
+            |s| s.each_epoch(|rank, epoch| s.sampler(rank % 2, epoch)),
+            Kind::RanksOverlap,
+            "LOCAL_RANK",
+        ),
+        (
+            |s| s.each_epoch(|rank, epoch| s.shuffled(s.all(), epoch, rank)),
+            Kind::RanksOverlap,
+            "Pass `sampler=",
+        ),
+        (
+            |s| s.each_epoch(|rank, epoch| s.sampler(rank, if rank == 0 { epoch } else { 0 })),
+            Kind::RanksOverlap,
+            "on every rank, outside",
+        ),
+        (|s| s.each_epoch(|rank, _| s.deal(&s.all(), rank)), Kind::SameOrder, "shuffle=True"),
+        (
+            |s| s.each_epoch(|rank, _| s.sampler(rank, 0)[..245].to_vec()),
+            Kind::SameOrder,
+            "set_epoch",
+        ),
+        (
+            |s| s.each_epoch(|rank, epoch| s.sampler(rank, epoch)[..60 * epoch + 70].to_vec()),
+            Kind::ShortEpoch,
+            "If that is not meant",
+        ),
+        (
+            |s| {
+                let share = |rank: usize| [0..300, 300..600, 600..800, 800..1000][rank].clone();
+                let own = |rank, epoch| s.shuffled(s.all(), epoch, 0)[share(rank)].to_vec();
+                let batches = |rank, epoch| {
+                    Vec::from_iter(own(rank, epoch).chunks(10).map(|it| (epoch as _, it.to_vec())))
+                };
+                (0..4).map(|rank| (0..4).flat_map(|epoch| batches(rank, epoch)).collect()).collect()
+            },
+            Kind::UnevenRanks,
+            "same number of steps",
+        ),
+    ];
+    for (run, kind, cure) in cases {
+        let view = View { has_epochs: true, has_size: true };
+        let verdict = Model::new("", &[], run).audit(&Setup { ranks: 4, ..PLAIN }, view);
+        let first = verdict.findings.first();
+        assert!(
+            first.is_some_and(|it| it.kind == kind && it.cure.contains(cure)),
+            "{cure}: {verdict}"
+        );
+    }
+}
+
+#[test]
+fn a_data_set_that_is_padded_to_one_step_is_sound() {
+    let padded = Model::new("", &[], |s| {
+        s.each_epoch(|rank, epoch| {
+            s.shuffled(s.all(), epoch, 0).repeat(2)[10 * rank..][..10].to_vec()
+        })
+    });
+    let setup = Setup { samples: 40, ranks: 8, ..PLAIN };
+    let verdict = padded.audit(&setup, View { has_epochs: true, has_size: false });
+    assert!(verdict.findings.is_empty(), "{verdict}");
+}
+
+#[test]
 fn a_resume_is_named_by_its_step_and_by_the_order_that_it_took() {
     let verdict = audit_of("a resume in the first epoch's order", Setup { epochs: 3, ..PLAIN });
     let step = 50 + PLAIN.stop();

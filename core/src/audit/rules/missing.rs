@@ -101,6 +101,7 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>) {
     );
     let cause = match () {
         () if is_crowded => Cause::CrowdedOut,
+        () if case.has(&[Kind::SameOrder]) && missing < census.batch => Cause::SameTail,
         () if are_known && part.is_none() && percent >= 10.0 => Cause::SameSubset,
         () => Cause::NeverListed,
     };

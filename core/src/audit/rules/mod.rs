@@ -22,13 +22,23 @@ pub(super) fn judge(
     counts: &Counts<'_>,
 ) -> Result<f64> {
     let score = poor_shuffle::Score::new(case);
-    repeats::judge(case, counts)?;
-    copied_ranks::judge(case, counts)?;
+    if case.census.is_padded_to_one_step() {
+        case.notes.push(
+            "The data set is smaller than a global batch, so its repeats are read as padding."
+                .into(),
+        );
+    } else {
+        repeats::judge(case, counts)?;
+        copied_ranks::judge(case, counts)?;
+    }
     let before_order = case.findings.len();
     same_order::judge(case, counts, score.looks_shuffled())?;
     missing::judge(case, counts);
     // If each epoch is the same part of the data, that matters more than its order.
-    if case.has(&[Kind::SameOrder]) && case.has(&[Kind::Missing]) {
+    if case.has(&[Kind::SameOrder])
+        && case.has(&[Kind::Missing])
+        && case.unseen >= case.scaled(case.census.batch)
+    {
         case.findings[before_order..].reverse();
     }
     uneven_ranks::judge(case, deliveries)?;

@@ -38,7 +38,7 @@ impl Score {
         let again: Vec<u32> = census.arrivals.iter().copied().filter(returns).collect();
         // A sampler pads its last batch with the first samples, and copies come at once.
         let has_second_pass = again.len() >= census.arrivals.len() / 5
-            && again.len() > batch
+            && again.len() > 2 * batch
             && case.facts.intended.is_empty();
         let score = |keys: &[u32], sight, distance| match sight == 0 || has_second_pass {
             true => separation_in_run(case, keys, distance, |key| time(key, sight)),
@@ -80,6 +80,9 @@ impl Score {
             let what = "Samples that came together in the first pass do so again";
             (what, self.from_first_pass, Cause::SameBlocks, &self.again[..], 1)
         } else {
+            if self.value() < POOR && !explained {
+                case.notes.push("The score is low because the same samples share a batch in each epoch, as with length buckets. The batches' order changes.".into());
+            }
             return;
         };
         let seen = format!(

@@ -230,6 +230,9 @@ impl Fault<'_> {
         let count = |epoch: &Epoch, side| {
             if side == ACROSS { epoch.across } else { epoch.repeats() - epoch.across }
         };
+        // How many ranks' worth of different samples the epoch has.
+        let ranks = counts.census.active().count() as f64;
+        let streams = ranks * epoch.distinct as f64 / epoch.deliveries as f64;
         let has_both = count(epoch, ACROSS).min(count(epoch, WITHIN)) * 64 > repeats;
         let later = || self.dirty.iter().filter(|&it| it >= place).map(|&it| &counts.epochs[it]);
         // Where ranks draw with replacement, a few repeats within a rank say nothing more.
@@ -243,7 +246,12 @@ impl Fault<'_> {
                 ACROSS if profile.in_step * 2 >= epoch.across && self.began_late() => {
                     Cause::OneRanksState
                 }
+                ACROSS if profile.in_step * 2 >= epoch.across && streams >= 1.5 => {
+                    Cause::SharedRank
+                }
                 ACROSS if profile.in_step * 2 >= epoch.across => Cause::SameStream,
+                ACROSS if !has_both && streams < 1.1 => Cause::NotSplit,
+                ACROSS if !has_both && self.dirty[0] > 0 => Cause::EpochOnSomeRanks,
                 ACROSS if !has_both => Cause::SeedPerRank,
                 WITHIN if profile.close * 4 >= repeats * 3 => Cause::UnsplitWorkers,
                 WITHIN

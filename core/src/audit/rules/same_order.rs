@@ -70,7 +70,7 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>, is_shuffled: bool)
             source.number,
             counted(same.len() as u64, "epoch")
         );
-        (Kind::SameOrder, Cause::NoSetEpoch, seen)
+        (Kind::SameOrder, if is_shuffled { Cause::NoSetEpoch } else { Cause::StorageOrder }, seen)
     };
     if !case.has(&[kind]) {
         let evidence =

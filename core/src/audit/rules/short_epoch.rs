@@ -61,6 +61,9 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>) {
             Cause::SplitTwice
         }
         Some(_) => Cause::Limited,
+        None if stays && short.iter().any(|&it| !is_like_first(&counts.epochs[it])) => {
+            Cause::Varying
+        }
         None if stays => Cause::SkipStaysOn,
         None => Cause::RestDropped,
     };

@@ -42,15 +42,20 @@ struct Survivors {
     after: [u64; 2],
     /// Their samples after that step that were last delivered by a rank that has ended.
     inherited: u64,
+    /// Whether ranks have logged different epochs for one step, which shows that their shares differ.
+    have_drifted: bool,
 }
 
 impl Survivors {
     fn count(case: &Case<'_>, deliveries: &dyn Deliveries, first_end: u64) -> Result<Self> {
         let mut own = Self { first_end, ..Self::default() };
-        let mut is_orphan = vec![false; case.keys.len()];
+        let (mut is_orphan, mut latest) = (vec![false; case.keys.len()], None);
         deliveries.replay(u64::MAX, &mut |delivery| {
             let goes_on = case.census.ranks[delivery.rank as usize].last_step > Some(first_end);
             let is_after = delivery.step > first_end;
+            let before = latest.replace((delivery.step, delivery.epoch));
+            own.have_drifted |=
+                before.is_some_and(|it| it.0 == delivery.step && it.1 != delivery.epoch);
             for &key in delivery.keys {
                 let was_orphan = core::mem::replace(&mut is_orphan[key as usize], !goes_on);
                 own.inherited += u64::from(was_orphan && is_after);
@@ -74,6 +79,7 @@ impl Survivors {
         let batch = mean([census.deliveries(), census.clock.tick]);
         let lasting = (last - self.first_end) as f64 * batch >= census.distinct() as f64 / 4.0;
         lowest
+            && !self.have_drifted
             && last - self.first_end > 1
             && (larger || (together && lasting && self.inherited * 20 >= self.after[0].max(1)))
     }
