@@ -162,3 +162,16 @@ fn a_pipeline_files_cache_is_beside_it_and_no_part_of_a_checkpoint() {
     let local = "run bucket/set --batch 4 --steps 9 --print";
     assert!(first + &output(&folder, &format!("{local} --resume state")) == output(&folder, local));
 }
+
+#[test]
+fn a_stopped_process_that_holds_the_locks_is_not_waited_for_again_and_again() {
+    let folder = data_set(1, 30, 100);
+    let server = Server::new(&folder);
+    let wanted = output(&folder, "run bucket/set --batch 1 --epochs 9 --print --cache cache");
+    let locks = folder.path().join("cache/feedline-cache-1/locks");
+    let held = (0..128).map(|number| fs::File::create(locks.join(number.to_string())).unwrap());
+    let _held: Vec<_> = held.inspect(|file| file.lock().unwrap()).collect();
+    // A wait for each step would take over 20 minutes.
+    let line = "run s3://bucket/set --batch 1 --epochs 9 --prefetch 1 --print --cache cache";
+    assert!(output(&folder, &format!("{} {line}", server.variables())) == wanted);
+}

@@ -82,8 +82,13 @@ fn keys_that_stay_expired_or_are_missing_get_their_own_advice() {
     refusal(&folder, &format!("{profile} {RUN}"), &["no AWS credentials", "AWS_SKIP_SIGNATURE"]);
     assert!(server.take().is_empty(), "the metadata service is asked");
 
+    let hanging = user(&folder, &server, "credential_process = sleep 2");
+    refusal(&folder, &format!("FEEDLINE_RETRY_SECONDS=0.2 {hanging} {RUN}"), &["none came in"]);
+
+    user(&folder, &server, "");
     fs::write(folder.path().join(".aws/credentials"), credentials("OLD")).unwrap();
-    for variables in [profile, server.variables()] {
+    let older_name = profile.replace("AWS_PROFILE=", "AWS_PROFILE= AWS_DEFAULT_PROFILE=");
+    for variables in [profile, older_name, server.variables()] {
         let errors =
             refusal(&folder, &format!("{variables} {RUN}"), &["have expired", "renew them"]);
         assert!(!errors.contains("hush"));

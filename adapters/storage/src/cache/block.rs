@@ -13,10 +13,10 @@ const PAGE_BYTES: u64 = 4096;
 const CHECKSUM_BYTES: u64 = 8;
 const PAYLOAD_BYTES: u64 = PAGE_BYTES - CHECKSUM_BYTES;
 /// What is fetched and stored at a time.
-pub(super) const BLOCK_BYTES: u64 = 256 * PAYLOAD_BYTES;
+pub(crate) const BLOCK_BYTES: u64 = 256 * PAYLOAD_BYTES;
 
 /// What the pages of `bytes` bytes take on the disk.
-pub(super) fn stored_bytes(bytes: u64) -> u64 {
+pub(crate) fn stored_bytes(bytes: u64) -> u64 {
     bytes.div_ceil(PAYLOAD_BYTES) * PAGE_BYTES
 }
 
@@ -25,7 +25,7 @@ fn checksum(key: u128, page: u64, payload: &[u8]) -> [u8; CHECKSUM_BYTES as usiz
 }
 
 /// Fills `out` with `range` of the object, if all its pages are there and sound.
-pub(super) fn read(file: &File, key: u128, range: &Range<u64>, mut out: &mut [u8]) -> bool {
+pub(crate) fn read(file: &File, key: u128, range: &Range<u64>, mut out: &mut [u8]) -> bool {
     let (first, mut skip) = (range.start / PAYLOAD_BYTES, (range.start % PAYLOAD_BYTES) as usize);
     let mut pages = vec![0; (stored_bytes(range.end) - first * PAGE_BYTES) as usize];
     file.read_exact_at(&mut pages, first * PAGE_BYTES).is_ok()
@@ -37,7 +37,7 @@ pub(super) fn read(file: &File, key: u128, range: &Range<u64>, mut out: &mut [u8
 }
 
 /// Stores the block of the object that begins at `start`.
-pub(super) fn write(file: &File, key: u128, start: u64, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write(file: &File, key: u128, start: u64, bytes: &[u8]) -> io::Result<()> {
     let first = start / PAYLOAD_BYTES;
     let mut pages = vec![0; stored_bytes(bytes.len() as u64) as usize];
     let pairs = pages.chunks_mut(PAGE_BYTES as usize).zip(bytes.chunks(PAYLOAD_BYTES as usize));

@@ -1,9 +1,8 @@
 //! A cache of remote data on a local disk, which processes share.
 
-mod block;
-mod lock;
-mod read;
-mod space;
+pub(crate) mod block;
+pub(crate) mod lock;
+pub(crate) mod space;
 
 use std::fmt;
 use std::fs::DirBuilder;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 use feedline_core::{Error, Result};
 use quick_cache::sync::Cache;
 
-pub(crate) use self::read::read;
+use self::lock::BlockLocks;
 use self::space::Space;
 use crate::remote::version::Version;
 
@@ -29,32 +28,36 @@ const MAX_VERSIONS: usize = 2 << 20;
 /// another version, or with a wrong checksum, are fetched again. To make room it evicts only objects
 /// that have not been read since it was opened, and once there are none, it keeps what it has.
 #[derive(Clone)]
-pub struct DiskCache(Arc<Shared>);
+pub struct DiskCache(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     folder: PathBuf,
-    space: Space,
+    pub(crate) locks: BlockLocks,
+    pub(crate) space: Space,
     /// By the hash of the URL.
-    versions: Cache<u128, Version>,
+    pub(crate) versions: Cache<u128, Version>,
     /// Stands in for the version of an object that has neither an ETag nor a time.
-    run: u64,
+    pub(crate) run: u64,
 }
 
 impl DiskCache {
     /// The cache in `folder`, of at most `bytes` bytes. The default is half of the disk's free space.
     pub fn open(folder: impl AsRef<Path>, bytes: Option<u64>) -> Result<Self> {
-        let given = folder.as_ref();
-        crate::file::create_folder(given)?;
+        let given = crate::file::local(folder.as_ref())?;
         let open = || {
+            std::fs::create_dir_all(given)?;
             let folder = std::path::absolute(given)?.join(LAYOUT);
             // The data may be private.
-            DirBuilder::new().recursive(true).mode(0o700).create(folder.join(lock::FOLDER))?;
+            DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
+            let locks = BlockLocks::new(folder.join("locks"));
             let space = Space::open(&folder, bytes)?;
             let versions =
                 Cache::with_weighter(1024, MAX_VERSIONS as u64, quick_cache::UnitWeighter);
-            Ok(Self(Arc::new(Shared { folder, space, versions, run: fastrand::u64(..) })))
+            Ok(Self(Arc::new(Shared { folder, locks, space, versions, run: fastrand::u64(..) })))
         };
-        open().map_err(|error: std::io::Error| Error::at(given.display(), error))
+        open().map_err(|error: std::io::Error| {
+            Error::at(format_args!("the cache {}", given.display()), error)
+        })
     }
 
     /// The most bytes that it holds.

@@ -23,9 +23,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// The kernel stamps files by a clock that is up to a tick behind.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
-pub(super) struct Space {
+pub(crate) struct Space {
     folder: PathBuf,
-    pub(super) capacity: u64,
+    pub(crate) capacity: u64,
     opened: SystemTime,
     /// The files that may be evicted, with the least recently used last. Listed when first needed.
     unused: Mutex<Option<Vec<PathBuf>>>,
@@ -34,7 +34,7 @@ pub(super) struct Space {
     has_failed: AtomicBool,
 }
 
-pub(super) struct Reservation<'a>(&'a Space, u64);
+pub(crate) struct Reservation<'a>(&'a Space, u64);
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
@@ -89,7 +89,7 @@ impl Ledger {
 }
 
 impl Space {
-    pub(super) fn open(folder: &Path, capacity: Option<u64>) -> io::Result<Self> {
+    pub(crate) fn open(folder: &Path, capacity: Option<u64>) -> io::Result<Self> {
         let (disk, mut ledger) = (rustix::fs::statvfs(folder)?, Ledger::lock(folder)?);
         let free = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(ledger.used);
         let space = Self {
@@ -104,17 +104,17 @@ impl Space {
         Ok(space)
     }
 
-    pub(super) fn path(&self, key: u128) -> PathBuf {
+    pub(crate) fn path(&self, key: u128) -> PathBuf {
         self.folder.join(format!("{key:032x}.{OBJECT_ENDING}"))
     }
 
     /// Keeps the runs that are under way from evicting this object.
-    pub(super) fn mark_used(&self, key: u128) {
+    pub(crate) fn mark_used(&self, key: u128) {
         let _ = File::open(self.path(key)).and_then(|file| file.set_modified(SystemTime::now()));
     }
 
     /// Sets room aside for a block that is about to be fetched, if evicting unused objects makes any.
-    pub(super) fn reserve(&self, bytes: u64) -> Option<Reservation<'_>> {
+    pub(crate) fn reserve(&self, bytes: u64) -> Option<Reservation<'_>> {
         let (others, own) = (self.reserved.fetch_add(bytes, Relaxed), Reservation(self, bytes));
         let fits =
             self.attempt(|| self.make_room(&mut Ledger::lock(&self.folder)?, others + bytes));
@@ -122,7 +122,7 @@ impl Space {
     }
 
     /// Lets `write` add `bytes` bytes to an object's file, if they fit.
-    pub(super) fn store(&self, key: u128, bytes: u64, write: impl FnOnce(&File) -> io::Result<()>) {
+    pub(crate) fn store(&self, key: u128, bytes: u64, write: impl FnOnce(&File) -> io::Result<()>) {
         self.attempt(|| {
             let (path, mut ledger) = (self.path(key), Ledger::lock(&self.folder)?);
             if !self.make_room(&mut ledger, bytes)? {
@@ -138,7 +138,7 @@ impl Space {
     }
 
     /// Does `work`, unless the disk has failed before. Reads go on from the store without it.
-    pub(super) fn attempt<R>(&self, work: impl FnOnce() -> io::Result<R>) -> Option<R> {
+    pub(crate) fn attempt<R>(&self, work: impl FnOnce() -> io::Result<R>) -> Option<R> {
         if self.has_failed.load(Relaxed) {
             return None;
         }

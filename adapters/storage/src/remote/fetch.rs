@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use feedline_core::Result;
 
-use super::Object;
 use super::object::download_exact;
-use crate::cache;
+use super::{Object, cached};
 
 /// Ranges this close share a request, and the bytes between them are thrown away.
 const GAP: u64 = 8 << 10;
@@ -61,7 +60,7 @@ pub fn fetch(
     }
 
     let bodies = match requests.iter().any(|(object, _)| object.url().cache().is_some()) {
-        true => cache::read(&requests, &still_wanted)?,
+        true => cached::read(&requests, &still_wanted)?,
         false => download_exact(&requests, &still_wanted)?.into_iter().map(|it| it.bytes).collect(),
     };
     Ok(Fetched { bodies, places })

@@ -26,7 +26,7 @@ pub(super) enum Failure {
         pause: Option<Duration>,
     },
     /// The Hub has no such repository or revision, or refuses access to it.
-    Repository(Box<Self>),
+    Repository(u16, String),
     NoKeys(String),
     OddKey,
     ReadOnly,
@@ -50,7 +50,9 @@ impl Failure {
     /// A refusal by the Hub, of a request about a whole repository.
     pub(super) fn of_repository(self) -> Self {
         match self {
-            Self::Status { status: 401 | 403 | 404, .. } => Self::Repository(Box::new(self)),
+            Self::Status { status: status @ (401 | 403 | 404), code, .. } => {
+                Self::Repository(status, code.unwrap_or_default())
+            }
             other => other,
         }
     }
@@ -78,7 +80,7 @@ impl Failure {
     pub(super) fn at(self, place: impl Display) -> Error {
         let (kind, cure) = match self {
             _ if self.is_expiry() => (ErrorKind::Other, Some(RENEWAL)),
-            Self::Repository(_) => (ErrorKind::Other, Some(HUB_ACCESS)),
+            Self::Repository(..) => (ErrorKind::Other, Some(HUB_ACCESS)),
             Self::NoKeys(_) => (ErrorKind::Other, Some(AWS_KEYS)),
             Self::OddKey => (ErrorKind::Other, Some("copy the object to a plain key")),
             Self::ReadOnly => (
@@ -139,7 +141,9 @@ impl Display for Failure {
                 write!(f, "there is no connection: {why}")
             }
             Self::Broken(why) => write!(f, "the reply stalled or was cut: {why}"),
-            Self::Repository(refusal) => write!(f, "the Hub refuses this repository: {refusal}"),
+            Self::Repository(status, code) => {
+                write!(f, "the Hub refuses this repository or revision (HTTP {status} {code})")
+            }
             Self::NoKeys(why) => write!(f, "there are no AWS credentials: {why}"),
             Self::OddKey => f.write_str(
                 "a key cannot be requested if it has `//`, a control character, or `.` or `..` as a part",

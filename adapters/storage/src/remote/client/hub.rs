@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::body::{Body, document};
 use super::failure::Failure;
-use super::listing::Page;
+use super::pages::Page;
 use super::redirect::Destination;
 use super::reply::text;
 use super::web;

@@ -10,15 +10,6 @@ use super::stores::Target;
 /// A store may send empty pages while it passes over deleted objects, but not without end.
 const MAX_EMPTY_PAGES: usize = 2000;
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Page {
-    /// Their paths and sizes.
-    pub(super) objects: Vec<(String, u64)>,
-    pub(super) is_truncated: bool,
-    /// What asks for the next page.
-    pub(super) token: Option<String>,
-}
-
 /// The paths and sizes of the objects under `target`, in name order and each once.
 pub(super) async fn list(target: Target) -> Result<Vec<(String, u64)>> {
     let (mut found, mut token) = (BTreeMap::new(), None);

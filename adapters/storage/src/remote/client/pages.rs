@@ -8,7 +8,15 @@ use serde::de::DeserializeOwned;
 
 use super::body::document;
 use super::failure::Failure;
-use super::listing::Page;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Page {
+    /// Their paths and sizes.
+    pub(super) objects: Vec<(String, u64)>,
+    pub(super) is_truncated: bool,
+    /// What asks for the next page.
+    pub(super) token: Option<String>,
+}
 
 /// Adds a [`Page`] to each reply to a listing, and leaves `object_store` an empty one to parse.
 #[derive(Debug)]

@@ -54,7 +54,9 @@ impl Part {
             match (text(headers, "content-range"), number(headers, "content-length")) {
                 (Some(header), _) => header
                     .split_once('/')
-                    .and_then(|(range, size)| span(range, "bytes ").zip(size.parse().ok()))
+                    .and_then(|(range, size)| {
+                        span(&range.to_lowercase(), "bytes ").zip(size.parse().ok())
+                    })
                     .filter(|(range, size)| {
                         range.start == asked.start && range.end <= asked.end.min(*size)
                     })

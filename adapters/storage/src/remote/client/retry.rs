@@ -1,11 +1,9 @@
 //! Retries, with exponential backoff or the pause that a server asks for.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use feedline_core::Result;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
@@ -25,35 +23,6 @@ const FIRST_CONTACT: Duration = Duration::from_secs(3);
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
 static REQUESTS: PerProcess<Semaphore> = PerProcess::new(|| Semaphore::new(MAX_REQUESTS));
-
-/// What the requests to one host have learnt of it.
-#[derive(Default)]
-pub(super) struct Health {
-    has_answered: AtomicBool,
-    has_warned: AtomicBool,
-    paused_until: Mutex<Option<Instant>>,
-}
-
-impl Health {
-    /// Holds back all requests to the host. Says whether that starts a pause.
-    fn pause_for(&self, pause: Duration) -> bool {
-        let (now, mut until) = (Instant::now(), self.paused_until.lock());
-        let is_new = until.is_none_or(|until| until <= now);
-        *until = (*until).max(Some(now + pause));
-        is_new
-    }
-
-    /// Waits until no pause is asked for, and gives the time that it took.
-    async fn wait_out_pause(&self) -> Duration {
-        let started = Instant::now();
-        let left =
-            || self.paused_until.lock().and_then(|it| it.checked_duration_since(Instant::now()));
-        while let Some(left) = left() {
-            sleep(left + left.min(LONGEST_PAUSE).mul_f64(fastrand::f64() / 10.0)).await;
-        }
-        started.elapsed()
-    }
-}
 
 /// Makes `attempt`s until one succeeds, one fails for good, or the time for retries is over.
 pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(
@@ -83,6 +52,9 @@ pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(
             Err(failure) if failure.is_expiry() && renewals < 2 && host.renew_keys(sent).await => {
                 renewals += 1;
                 continue;
+            }
+            Err(failure @ (Failure::NoKeys(_) | Failure::Repository(..))) => {
+                return Err(failure.at(url.origin()));
             }
             Err(failure) => return Err(failure.at(url)),
         };

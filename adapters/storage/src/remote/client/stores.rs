@@ -18,11 +18,12 @@ use reqwest::Method;
 
 use super::body::Body;
 use super::failure::{Failure, without_secrets};
+use super::health::Health;
 use super::hub::Repository;
-use super::listing::Page;
+use super::pages::Page;
 use super::policy::RetryPolicy;
 use super::process::PerProcess;
-use super::retry::Health;
+use super::runtime::wait_for;
 use super::transport::Connector;
 use super::{aws, web};
 use crate::Url;
@@ -62,7 +63,8 @@ impl Host {
         }
         let kind = match url.store {
             Store::Amazon => {
-                let (builder, keys) = super::wait_for(async { Ok(aws::configure().await) })?;
+                let (builder, keys) =
+                    wait_for(async move { Ok(aws::configure(policy.retry).await) })?;
                 bucket!(builder, keys)
             }
             Store::Google => bucket!(GoogleCloudStorageBuilder::from_env(), None),

@@ -8,21 +8,23 @@ use std::time::{Duration, Instant};
 use feedline_core::Result;
 use twox_hash::XxHash3_128;
 
-use super::Shared;
-use super::block::{self, BLOCK_BYTES, stored_bytes};
-use super::lock::Lock;
-use super::space::Reservation;
-use crate::blob::length;
-use crate::remote::Object;
-use crate::remote::object::{download, download_exact};
+use super::object::{Object, download, download_exact};
+use crate::cache::Shared;
+use crate::cache::block::{self, BLOCK_BYTES, stored_bytes};
+use crate::cache::lock::{Claim, Lock};
+use crate::cache::space::Reservation;
 
 /// The most blocks that one call holds in memory.
 const MAX_CLAIMS: usize = 32;
 const POLL: Duration = Duration::from_millis(2);
 /// After this long with no progress, a read stops waiting for the process that is fetching a block.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 type Request<'a> = (&'a Object, Range<u64>);
+
+fn length(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
+}
 
 /// A block of an object, and what is wanted of it.
 struct Block<'a> {
@@ -60,7 +62,7 @@ impl Block<'_> {
 }
 
 /// The bytes of each of `requests`, which are sorted by object and by start.
-pub(crate) fn read(
+pub(super) fn read(
     requests: &[Request<'_>],
     still_wanted: &dyn Fn() -> Result<()>,
 ) -> Result<Vec<Vec<u8>>> {
@@ -78,12 +80,15 @@ pub(crate) fn read(
                 continue;
             }
             let Block { cache, key, ref range, .. } = block;
-            let lock = || Lock::of_block(&cache.folder, key, range.start / BLOCK_BYTES);
-            match cache.space.attempt(lock) {
-                Some(None) if progressed.elapsed() < LONGEST_WAIT => pending.push(block),
+            let is_late = progressed.elapsed() > LONGEST_WAIT;
+            let claim = || cache.locks.claim(key, range.start / BLOCK_BYTES, is_late);
+            match cache.space.attempt(claim) {
+                Some(Claim::Taken) => pending.push(block),
                 // The lock's last holder may have stored it just now.
-                Some(Some(_lock)) if block.read_cached(&mut bodies) => {}
-                Some(Some(lock)) if let Some(room) = cache.space.reserve(block.stored_bytes()) => {
+                Some(Claim::Won(_)) if block.read_cached(&mut bodies) => {}
+                Some(Claim::Won(lock))
+                    if let Some(room) = cache.space.reserve(block.stored_bytes()) =>
+                {
                     claims.push((block, lock, room));
                 }
                 _ => direct.extend(block.wanted),
