@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use feedline_core::Result;
 
 use crate::file::FileHandle;
+use crate::range::length;
 use crate::remote::{Fetched, Object, fetch};
 use crate::{DiskCache, Location};
 
@@ -148,10 +149,6 @@ impl Blob {
             file.prefetch(range.start..range.end.min(range.start + bytes));
         }
     }
-}
-
-pub(crate) fn length(range: &Range<u64>) -> usize {
-    (range.end - range.start) as usize
 }
 
 /// Tells the kernel that these ranges of files will soon be read, so that the disk works on all of

@@ -27,6 +27,7 @@ pub mod file;
 mod location;
 mod memory;
 mod pages;
+mod range;
 mod reader;
 pub mod remote;
 mod spelling;

@@ -11,7 +11,8 @@ use feedline_core::Result;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, GuardResult};
 
-use crate::blob::{Blob, copy_ranges, length};
+use crate::blob::{Blob, copy_ranges};
+use crate::range::length;
 
 /// How long to wait for another thread's page before asking whether it is still wanted.
 const POLL: Duration = Duration::from_millis(20);

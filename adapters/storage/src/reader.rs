@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use feedline_core::Result;
 
-use crate::blob::{Blob, copy_ranges, length};
+use crate::blob::{Blob, copy_ranges};
+use crate::range::length;
 
 const FILE_BUFFER_BYTES: u64 = 32 << 10;
 const REQUEST_BYTES: u64 = 4 << 20;

@@ -13,6 +13,7 @@ use crate::cache::Shared;
 use crate::cache::block::{self, BLOCK_BYTES, stored_bytes};
 use crate::cache::lock::{Claim, Lock};
 use crate::cache::space::Reservation;
+use crate::range::length;
 
 /// The most blocks that one call holds in memory.
 const MAX_CLAIMS: usize = 32;
@@ -21,10 +22,6 @@ const POLL: Duration = Duration::from_millis(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 type Request<'a> = (&'a Object, Range<u64>);
-
-fn length(range: &Range<u64>) -> usize {
-    (range.end - range.start) as usize
-}
 
 /// A block of an object, and what is wanted of it.
 struct Block<'a> {

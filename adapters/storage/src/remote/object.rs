@@ -55,7 +55,7 @@ impl Object {
     /// The size in bytes, which takes a request if it is not known.
     pub fn size(&self) -> Result<u64> {
         // Not a HEAD request, which a URL that was signed for GET does not allow.
-        let known = self.size.or(self.version().map(|version| version.size));
+        let known = self.size.or_else(|| self.version().map(|version| version.size));
         known.map_or_else(|| Ok(self.start(1)?.1), Ok)
     }
 

@@ -6,7 +6,7 @@ use feedline_core::mesh::{Mesh, PartitionSpec, Sharding};
 use feedline_core::{Error, Result};
 
 use super::flatbuffer::Table;
-use super::signature::{HOW_TO_EXPORT, Signature, Slot, check_devices};
+use super::signature::{HOW_TO_EXPORT, Signature, Slot, check_devices, on_devices_of};
 use crate::dtype::Element;
 use crate::form::Form;
 
@@ -114,10 +114,7 @@ impl<'a> Exported<'a> {
             Error::new("its sharding is not supported")
                 .cure("use a NamedSharding of whole axes, with nothing unreduced")
         })?;
-        if axes.is_empty() {
-            return Ok(Sharding::replicated(mesh));
-        }
-        Sharding::new(&Mesh::new(axes, mesh.devices().iter().copied())?, spec)
+        on_devices_of(mesh, axes, spec)
     }
 }
 

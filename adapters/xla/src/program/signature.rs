@@ -184,6 +184,15 @@ fn sharding(written: &str, text: &str, mesh: &Mesh) -> Result<Sharding> {
         Error::new(format!("the sharding {written:.200} is not supported"))
             .cure("use a NamedSharding of whole axes, with nothing unreduced")
     })?;
+    on_devices_of(mesh, axes, spec)
+}
+
+/// `spec` on a mesh with the program's own `axes`, which the devices of `mesh` fill.
+pub(super) fn on_devices_of(
+    mesh: &Mesh,
+    axes: Vec<(&str, usize)>,
+    spec: PartitionSpec,
+) -> Result<Sharding> {
     if axes.is_empty() {
         return Ok(Sharding::replicated(mesh));
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::HeaderValue;
-use object_store::client::{HttpClient, HttpRequest, HttpRequestBody, HttpResponse};
+use object_store::client::{HttpClient, HttpRequest, HttpRequestBody};
 use percent_encoding::percent_decode_str;
 use reqwest::Method;
 
@@ -48,7 +48,7 @@ pub(super) async fn get(
 ) -> Result<Body, Failure> {
     let header = format!("bytes={}-{}", range.start, range.end - 1);
     request.headers_mut().insert("range", header.parse().expect("it is ASCII"));
-    let reply: HttpResponse = client.execute(request).await?;
+    let reply = client.execute(request).await?;
     let part = reply.extensions().get().cloned();
     Ok(Body::new(part, reply.into_body().bytes_stream().err_into().boxed()))
 }
