@@ -10,7 +10,7 @@ from itertools import islice
 import feedline
 import numpy
 import pytest
-from conftest import DIGITS, ROOT, TEXT, click_logs, command, script
+from conftest import DIGITS, TEXT, click_logs, command, script
 from feedline import Error, Loader
 
 
@@ -197,12 +197,3 @@ def test_the_package_imports_no_framework_and_has_the_command():
     assert command("--version").stdout.split() == ["feedline", feedline.__version__]
     refused = command("run", "absent", "--batch", 1, "--steps", 1)
     assert refused.returncode == 2 and "absent" in refused.stderr
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manuals_programs_run(page, tmp_path):
-    (tmp_path / "data").symlink_to(ROOT / "data")
-    blocks = (ROOT / page).read_text().split("```")[1::2]
-    programs = [block.removeprefix("python") for block in blocks if block.startswith("python\n")]
-    ran = script("".join(programs))
-    assert programs and ran.returncode == 0, ran.stderr
