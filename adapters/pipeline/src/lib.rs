@@ -99,12 +99,6 @@ mod manual {
     struct Switching;
     #[doc = include_str!("../../../docs/criteo.md")]
     struct Criteo;
-    #[doc = include_str!("../../../docs/inspect.md")]
-    struct Inspect;
-    #[doc = include_str!("../../../docs/scale.md")]
-    struct Scale;
-    #[doc = include_str!("../../../docs/preprocessing.md")]
-    struct Preprocessing;
     #[doc = include_str!("../../../docs/architecture.md")]
     struct Architecture;
 }

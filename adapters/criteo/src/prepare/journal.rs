@@ -1,6 +1,6 @@
 //! What a finished day added to the dictionaries, so that a killed run can go on after it.
 //!
-//! docs/criteo.md specifies the record.
+//! docs/formats.md specifies the record.
 
 use std::fs;
 use std::io::ErrorKind;
