@@ -61,6 +61,16 @@ impl Contents {
         self.keys.ends.clear();
     }
 
+    /// Adds the rows of `next`. Both must have an end for each row.
+    pub(crate) fn append(&mut self, next: &Self) {
+        self.rows += next.rows;
+        self.ends.extend(next.ends.iter().map(|end| self.ids.len() + end));
+        self.ids.extend(&next.ids);
+        self.offsets.extend(&next.offsets);
+        self.keys.ends.extend(next.keys.ends.iter().map(|end| self.keys.text.len() + end));
+        self.keys.text.push_str(&next.keys.text);
+    }
+
     pub(crate) fn row(&self, row: usize) -> Range<usize> {
         let len = self.ids.len();
         match row < self.ends.len() {

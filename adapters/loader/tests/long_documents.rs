@@ -107,6 +107,34 @@ fn a_resume_within_documents_is_exact_in_training_and_in_evaluation() {
 }
 
 #[test]
+fn several_ordering_threads_give_what_one_gives() {
+    for case in 0..20 {
+        let rng = &mut SampleRng::keyed(Fingerprint::new().word(case));
+        let lengths: Vec<i32> = (0..300).map(|_| pick(rng, &[0, 1, 5, 8, 9, 16, 70])).collect();
+        let source = documents(&lengths).shuffle(pick(rng, &[Shuffle::Full, Shuffle::Window]));
+        let batches = source.seed(case).batch_packed(14, Packing::new().key("t", 8)).lanes(7);
+        let batches = match case % 3 {
+            0 => batches.eval(),
+            1 => batches.epochs(2),
+            _ => batches.steps(25),
+        };
+        let run = |threads| {
+            let mut loader =
+                batches.clone().keys().threads(threads).start(World::single()).unwrap();
+            let mut steps = Vec::new();
+            while let Some(batch) = loader.next().transpose().unwrap() {
+                let keys: Vec<String> = batch.keys().map(String::from).collect();
+                let (tokens, offsets) = (batch.array("t").unwrap(), batch.piece_offsets());
+                steps.push((tokens.clone(), keys, offsets.to_vec(), loader.state().to_bytes()));
+            }
+            let stats = loader.probe().stats();
+            (steps, stats.samples(), stats.split(), stats.filtered())
+        };
+        assert!(run(pick(rng, &[9, 24, 64])) == run(1), "case {case}");
+    }
+}
+
+#[test]
 fn a_checkpoint_refuses_another_rule_and_a_document_that_has_shrunk() {
     let batches =
         |length, long| documents(&[length]).batch_packed(1, Packing::new().key("t", 4).long(long));

@@ -61,7 +61,8 @@ fn ranks_threads_seeks_and_restarts_change_nothing() {
         let stop = rng.below(whole.len() as u64 + 1);
 
         let ranks = pick(rng, &[1, 2, 3, 6]);
-        let first = batches.clone().threads(3).steps(stop);
+        // With 28 workers, four threads order the six lanes.
+        let first = batches.clone().threads([3, 28][case as usize % 2]).steps(stop);
         let state = |rank| {
             // It has prefetched past the step that it stops at.
             let mut loader = batches.start(World::new(rank, ranks)).unwrap();

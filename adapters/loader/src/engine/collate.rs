@@ -55,6 +55,13 @@ impl<T, B: Default> Draft<T, B> {
         let contents = &mut self.buffers.contents;
         contents.ends.push(contents.ids.len());
     }
+
+    /// Adds the rows of the next lanes.
+    pub(super) fn append(&mut self, next: Self) {
+        self.buffers.contents.append(&next.buffers.contents);
+        self.samples.extend(next.samples);
+        self.tally.append(next.tally);
+    }
 }
 
 pub(super) struct Collator<T, B> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use antidote::Mutex;
 use feedline_core::{Result, SampleId};
-use parking_lot::Mutex;
 
 use super::collate::{AsArrays, Collator, Draft, Engine, Reply};
 use super::runtime::Runtime;
@@ -33,7 +33,7 @@ pub(super) fn engine<T: Send + 'static, B: Default + Send + 'static>(
         let (collator, kept_states) = (Arc::clone(&collator), kept_states.clone());
         // A source fills the first rows, so padding must come last.
         let as_arrays = as_arrays.filter(|_| runtime.plan.gaps(step).is_none());
-        let queue = if sequential { &runtime.serial } else { runtime.read_queue(remote) };
+        let queue = if sequential { &runtime.ordering[0] } else { runtime.read_queue(remote) };
         if !sequential && !remote {
             collator.sources.hint(move |plan, ids| plan.ids(step, ids));
         }

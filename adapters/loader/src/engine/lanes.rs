@@ -1,13 +1,12 @@
-//! Steps made by running each lane's mixer and packer, in order, on one thread.
+//! The rows that each lane's mixer and packer make of its samples.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use feedline_core::Result;
 use feedline_core::lane::{Lane, LaneState};
-use feedline_core::{Remainder, Result};
-use parking_lot::Mutex;
 
-use super::collate::{Collator, Draft, Engine};
+use super::collate::Draft;
 use super::document::Document;
 use super::readers::Readers;
 use super::sources::Sources;
@@ -15,7 +14,7 @@ use super::supply::LaneSupply;
 use super::tally::Tally;
 use crate::Lease;
 
-/// This rank's lanes.
+/// This rank's lanes, or a group of them.
 pub(super) struct Lanes<T> {
     pub(super) sources: Arc<Sources<T>>,
     pub(super) lanes: Vec<RunningLane<T>>,
@@ -121,22 +120,24 @@ impl<T: Send + 'static> Lanes<T> {
         Ok(filled)
     }
 
-    /// As [`Lanes::run`], but marks the step that lies past the end of a packed run by epochs.
-    fn make<B: Default>(&mut self, step: u64, mut draft: Draft<T, B>) -> Result<Draft<T, B>> {
+    /// Adds these lanes' rows of `step` and their states to `draft`, and counts as [`Lanes::run`].
+    pub(super) fn make<B: Default>(&mut self, step: u64, draft: &mut Draft<T, B>) -> Result<usize> {
         draft.samples.reserve_exact(self.documents + self.documents / 4);
-        let filled = self.run(step, &mut draft)?;
+        let filled = self.run(step, draft)?;
         self.documents = draft.samples.len();
-        let plan = &self.sources.runtime.plan;
-        if plan.settings.packs_epochs() {
-            if filled == 0 && plan.timeline.turns(step).start == 0 && plan.epochs() != Some(0) {
-                return Err(plan.sources[0].config.drops_all());
-            }
-            let drops_rest = plan.settings.remainder == Remainder::Drop;
-            draft.tally.is_past_end =
-                filled < if drops_rest { plan.timeline.batch(step) } else { 1 };
-        }
         draft.tally.lanes = self.states();
-        Ok(draft)
+        Ok(filled)
+    }
+
+    /// The lanes in `count` groups of neighbours.
+    pub(super) fn split(self, count: usize) -> impl Iterator<Item = Self> {
+        let Self { sources, lanes, phase, .. } = self;
+        let mut rest = lanes.into_iter();
+        (1..=count).rev().map(move |groups_left| {
+            let size = rest.len().div_ceil(groups_left);
+            let lanes = rest.by_ref().take(size).collect();
+            Self { sources: Arc::clone(&sources), lanes, phase, documents: 0 }
+        })
     }
 
     /// The rows of a packed evaluation, found by packing them.
@@ -150,28 +151,5 @@ impl<T: Send + 'static> Lanes<T> {
             step += 1;
         }
         if rows == 0 { Err(plan.sources[0].config.drops_all()) } else { Ok(rows) }
-    }
-
-    pub(super) fn into_engine<B: Default + Send + 'static>(
-        self,
-        collator: Arc<Collator<T, B>>,
-    ) -> Engine<B> {
-        let runtime = Arc::clone(&self.sources.runtime);
-        let shared = Arc::new(Mutex::new(Some(self)));
-        Box::new(move |step, reply| {
-            let (collator, shared) = (Arc::clone(&collator), Arc::clone(&shared));
-            runtime.serial.spawn(move || {
-                // The lanes are put back only after a step that succeeds.
-                let Some(mut lanes) = shared.lock().take() else { return };
-                let draft = match lanes.make(step, collator.draft(step)) {
-                    Ok(draft) if !draft.tally.is_past_end => draft,
-                    last => return collator.deliver(&reply, last),
-                };
-                // This thread is the bottleneck, so a worker collates.
-                let collate = move || collator.deliver(&reply, collator.collate(step, draft));
-                lanes.sources.runtime.workers.spawn_first(collate);
-                *shared.lock() = Some(lanes);
-            });
-        })
     }
 }

@@ -1,5 +1,6 @@
 //! How steps get made. Where a step's samples follow from its number, workers make steps
-//! independently ([`direct`]). Otherwise one thread runs the lanes, fed ahead by workers ([`lanes`]).
+//! independently ([`direct`]). Otherwise workers read ahead for the lanes, which run on threads of
+//! their own ([`ordering`]).
 
 mod advance;
 mod collate;
@@ -9,6 +10,7 @@ mod hints;
 mod lane_reader;
 mod lanes;
 mod measure;
+mod ordering;
 mod readers;
 mod restore;
 mod runtime;
@@ -88,7 +90,7 @@ impl<T: Send + 'static, B: Default + Send + 'static> Launch<B> for Recipe<T, B> 
         }
         let lanes = restore::lanes_at_first_step(Arc::clone(&collator.sources))?;
         let states = lanes.states();
-        Ok((lanes.into_engine(collator), states))
+        Ok((ordering::engine(lanes, collator), states))
     }
 
     fn count_rows(&self, runtime: &Arc<Runtime>) -> Result<u64> {

@@ -16,6 +16,8 @@ use crate::stop::CancelToken;
 const IO_THREADS: usize = 32;
 /// A hint for a mapped file waits for the disk, and any other keeps a core busy with about 1.5 GB/s.
 const HINT_THREADS: usize = 4;
+/// Ordering cheap samples takes a few percent of the CPU time, so one thread would hold back more.
+const WORKERS_PER_ORDERING_THREAD: usize = 8;
 
 pub(crate) struct Runtime {
     pub(crate) plan: Plan,
@@ -25,8 +27,8 @@ pub(crate) struct Runtime {
     pub(super) workers: Arc<Queue>,
     /// The queue for I/O-bound jobs. It has threads only if a source is remote.
     io: Arc<Queue>,
-    /// The queue of the one thread that does what must happen in the order of the steps.
-    pub(super) serial: Arc<Queue>,
+    /// The queues for what must happen in the order of the steps, each of which has one thread.
+    pub(super) ordering: Vec<Arc<Queue>>,
     pub(super) hints: Arc<Hints>,
 }
 
@@ -44,16 +46,20 @@ pub(crate) struct Threads {
 
 impl Threads {
     pub(crate) fn start(plan: Plan) -> Result<Self> {
+        let ordering_threads = match plan.runs_lanes() {
+            true => plan.threads.div_ceil(WORKERS_PER_ORDERING_THREAD).min(plan.lanes.len()),
+            false => plan.is_sequential().into(),
+        };
         let runtime = Arc::new(Runtime {
             budget: Budget::new(&plan),
             context: context(&plan),
             plan,
             workers: Arc::default(),
             io: Arc::default(),
-            serial: Arc::default(),
+            ordering: (0..ordering_threads).map(|_| Arc::default()).collect(),
             hints: Arc::default(),
         });
-        let Runtime { plan, workers, io, serial, hints, .. } = &*runtime;
+        let Runtime { plan, workers, io, ordering, hints, .. } = &*runtime;
         let mut threads = Self { runtime: Arc::clone(&runtime), handles: Vec::new() };
         for number in 0..plan.threads {
             threads.handles.push(workers.serve(format!("feedline-{number}"))?);
@@ -61,8 +67,8 @@ impl Threads {
         for number in 0..if plan.is_remote() { IO_THREADS } else { 0 } {
             threads.handles.push(io.serve(format!("feedline-get-{number}"))?);
         }
-        if plan.runs_lanes() || plan.is_sequential() {
-            threads.handles.push(serial.serve("feedline-order".into())?);
+        for queue in ordering {
+            threads.handles.push(queue.serve("feedline-order".into())?);
         }
         let has_hints = plan.sources.iter().any(|source| !source.config.info.reads_in_bulk());
         for _ in 0..if has_hints { HINT_THREADS } else { 0 } {
@@ -72,9 +78,9 @@ impl Threads {
     }
 
     pub(crate) fn stop(&self) {
-        let Runtime { context, workers, io, serial, hints, .. } = &*self.runtime;
+        let Runtime { context, workers, io, ordering, hints, .. } = &*self.runtime;
         context.cancel.cancel();
-        [io, serial, workers, &hints.queue].into_iter().for_each(|queue| queue.close());
+        ordering.iter().chain([io, workers, &hints.queue]).for_each(|queue| queue.close());
     }
 }
 

@@ -23,6 +23,14 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    /// Adds what the next lanes have counted, before the step is collated.
+    pub(super) fn append(&mut self, next: Self) {
+        self.filtered += next.filtered;
+        self.split += next.split;
+        self.skipped.extend(next.skipped);
+        self.lanes.extend(next.lanes);
+    }
+
     /// Counts a sample that is dropped, or returns the error with which it ends the run.
     pub(super) fn reject(
         &mut self,
