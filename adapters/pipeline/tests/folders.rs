@@ -54,6 +54,66 @@ fn refusal(path: impl AsRef<Path>, split: &str) -> String {
     keys(path, split).unwrap_err().to_string()
 }
 
+const CARD: &str = "---
+license: mit
+configs:
+- config_name: sample
+  data_files: sample/*
+- config_name: default
+  data_files:
+  - split: train
+    path: ./data/*/*
+  - split: hard
+    path: [extra/a.*, extra/b.*]
+---
+# A data set
+";
+
+#[test]
+fn a_card_chooses_its_default_configuration_and_names_the_splits() {
+    let windows = format!("\u{feff}{}", CARD.replace('\n', "\r\n"));
+    for (card, ending) in [(CARD, "parquet"), (&windows, "parquet"), (CARD, "tar")] {
+        let names = ["data/0/a", "data/1/a", "data/b", "extra/a", "extra/c", "sample/a"];
+        let folder = folder(&names.map(|name| format!("{name}.{ending}")).join(" "));
+        write(folder.path(), "README.md", card);
+        let read = |path: &str, split| {
+            keys(folder.path().join(path), split).unwrap().replace(&format!(".{ending}/0"), "")
+        };
+        assert_eq!(read("", ""), "data/0/a data/1/a");
+        assert_eq!(read("", "hard"), "extra/a");
+        assert_eq!(read("", "all"), "data/0/a data/1/a extra/a");
+        assert_eq!(read("sample", ""), "a");
+    }
+}
+
+#[test]
+fn a_card_may_give_only_a_folder_and_any_other_readme_changes_nothing() {
+    let folder = folder("de/train.parquet en/test.parquet en/train.parquet");
+    let configs =
+        "- {config_name: de, data_dir: de}\n- {config_name: en, data_dir: en, default: true}";
+    write(folder.path(), "README.md", format!("---\nconfigs:\n{configs}\n---\n"));
+    assert_eq!(keys(folder.path(), "").unwrap(), "en/train.parquet/0");
+    for other in ["# Notes\nconfigs: none", "---\n* a rule: [\n---", "---\nconfigs:\n---"] {
+        write(folder.path(), "README.md", other);
+        assert_eq!(keys(folder.path(), "").unwrap(), "de/train.parquet/0 en/train.parquet/0");
+    }
+}
+
+#[test]
+fn a_card_that_cannot_choose_is_refused() {
+    let folder = folder("sample/a.parquet");
+    for (card, words) in [
+        (CARD.replace("default", "full"), "configurations sample, full, and not one default"),
+        (CARD.into(), "no file of the configuration default"),
+        (CARD.replace("sample/*", "7"), "data_files must be patterns"),
+        (CARD.replace("./data/*/*", "data/[a"), "data/[a"),
+    ] {
+        write(folder.path(), "README.md", card);
+        let said = refusal(folder.path(), "");
+        assert!(said.contains("README.md") && said.contains(words), "{said}");
+    }
+}
+
 #[test]
 fn names_show_splits_which_are_never_read_as_one_by_default() {
     for (train, other, split) in [

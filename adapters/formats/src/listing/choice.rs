@@ -4,6 +4,7 @@ use feedline_core::{Error, Result};
 use feedline_storage::{Location, warn};
 
 use super::Listing;
+use super::card::{self, Chosen};
 use super::splits::{self, ALL, TRAIN, Wanted};
 use crate::format::{Listed, Splits};
 
@@ -14,6 +15,36 @@ impl Listing {
         self.choose(splits, wanted, |splits| splits.into_values().flatten().collect())?;
         for shard in self.shards.iter_mut().filter(|shard| shard.name.is_empty()) {
             shard.name = shard.location.name_in(self.folder.as_ref())?;
+        }
+        Ok(self)
+    }
+
+    /// Keeps the shards that the folder's card gives to its default configuration.
+    pub(super) fn with_card(mut self, wanted: Wanted<'_>) -> Result<Self> {
+        let folder = self.folder.as_ref().filter(|_| self.format.split("", 0, TRAIN).is_none());
+        let Some(chosen) = folder.map_or(Ok(None), |it| card::choose(it, &self.shards))? else {
+            return self.with_named_splits(wanted, true);
+        };
+        let (all, is_tar) = (std::mem::take(&mut self.shards), self.format.name() == "webdataset");
+        match chosen {
+            Chosen::Files(files) => {
+                self = Self { shards: files, ..self }.with_named_splits(wanted, true)?;
+            }
+            Chosen::Splits(splits) => {
+                self.choose(splits, wanted, |splits| {
+                    let mut files: Vec<Listed> = splits.into_values().flatten().collect();
+                    files.sort_by_key(|file| file.found_at);
+                    files.dedup_by_key(|file| file.found_at);
+                    files
+                })?;
+                if !is_tar {
+                    splits::check_series(&self.shards)?;
+                }
+            }
+        }
+        if self.shards.len() < all.len() {
+            self.is_complete = false;
+            self.read_together = (is_tar && wanted == Wanted::Default).then_some(all);
         }
         Ok(self)
     }

@@ -1,5 +1,6 @@
 //! From what the user named to a list of shards.
 
+mod card;
 mod choice;
 mod detect;
 pub(crate) mod energon;
@@ -170,6 +171,7 @@ impl Listing {
     ) -> Result<Self> {
         let endings = Endings(format.endings());
         let (mut shards, mut starts, mut folder) = (Vec::new(), vec![0], None);
+        let mut has_card = false;
         // Beside an index or a folder of its own folder, a manifest is only a match of `set/*`.
         let is_meant = |manifest: &Location| {
             !named.iter().any(|other| {
@@ -182,6 +184,8 @@ impl Listing {
             if endings.is_folder(location) || name == MANIFEST && is_meant(location) {
                 let known = first_folder.take_if(|(folder, _)| folder == location);
                 let files = known.map_or_else(|| files_in(location), |(_, files)| Ok(files))?;
+                let card = location.join(card::CARD);
+                has_card = files.iter().any(|file| file.location == card);
                 shards.extend(shards_among(files, location, endings)?);
                 folder = if name == MANIFEST { location.parent() } else { Some(location.clone()) };
             } else if !ends_with(&name, &BESIDE) {
@@ -222,6 +226,9 @@ impl Listing {
         };
         match own {
             Some(splits) => listing.with_own_splits(splits, wanted),
+            None if is_whole && has_card && wanted != Wanted::Everything => {
+                listing.with_card(wanted)
+            }
             None => listing.with_named_splits(wanted, is_whole),
         }
     }
