@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::{Footprint, Lease};
 use feedline_storage::large_buffer;
@@ -212,6 +213,18 @@ impl Sample {
             let names: Vec<&str> = self.fields().map(|field| field.0).collect();
             Error::new(format!("there is no field {name}, only: {}", names.join(", ")))
         })
+    }
+
+    /// `field`, which is one of its fields, with no copy. It keeps the sample's buffer alive.
+    #[doc(hidden)]
+    pub fn share(&self, field: &[u8]) -> Bytes {
+        struct Owner(Arc<Lease<Block>>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                &self.0.bytes
+            }
+        }
+        Bytes::from_owner(Owner(Arc::clone(&self.block))).slice_ref(field)
     }
 
     /// The CRC-32 of the fields' bytes, in name order.

@@ -49,6 +49,7 @@ impl From<Spec> for Config {
                 registry,
                 decode: true,
                 checksums: false,
+                shares_bytes: false,
                 progress,
                 examples: None,
                 map: None,
@@ -212,6 +213,12 @@ impl Config {
     /// holds only [`Config::checksums`]. Without ops or `skip_errors`, nothing is then decoded.
     pub fn without_decoding(self) -> Self {
         self.set(|config| config.options.decode = false)
+    }
+
+    /// Lets a batch leave a tar's undecoded members where they were read, as [`Column::Shared`](crate::Column::Shared).
+    #[doc(hidden)] // For the Python package, which must copy them in any case.
+    pub fn share_bytes(self) -> Self {
+        self.set(|config| config.options.shares_bytes = true)
     }
 
     /// Calls `progress` with the number of a source's shards that are done, and the number of all.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedline_core::{Error, Result, SampleRng};
 use feedline_formats::{Columns, FileSet, Sample};
-use feedline_loader::{Arrays, Example, PackLong, PackMode, Pipeline, Rows, Value};
+use feedline_loader::{Arrays, Example, PackLong, PackMode, Pipeline, Rows, Source, Value};
 use feedline_ops::{Pp, decode};
 
 use crate::record::Record;
@@ -79,6 +79,8 @@ pub(crate) struct Wishes {
     pub(crate) checksums: bool,
     /// Whether a map of its own follows the ops, and may use any field.
     pub(crate) has_map: bool,
+    /// Whether it takes bytes where they were read.
+    pub(crate) shares_bytes: bool,
 }
 
 pub(crate) struct Decoder {
@@ -92,6 +94,7 @@ pub(crate) struct Decoder {
     decodes: bool,
     keeps_fields: bool,
     skips_errors: bool,
+    shares_bytes: bool,
     checksums: bool,
 }
 
@@ -117,6 +120,11 @@ impl Decoder {
             decodes: keeps_fields || spec.skip_errors || pp.is_some() || files.format().is_typed(),
             keeps_fields,
             skips_errors: spec.skip_errors,
+            // Otherwise a batch would keep alive the dropped samples, or the windows, of its reads.
+            shares_bytes: options.shares_bytes
+                && !(has_stage || packs)
+                && source.require.is_empty()
+                && !files.info().reads_in_bulk(),
             // Only with truncation does an evaluation have one document in a row.
             checksums: match packs {
                 true => {
@@ -185,6 +193,7 @@ impl Decoder {
         let Some(names) = &self.names else {
             return match &self.pp {
                 Some(pp) => decode::fields_for(sample, pp),
+                None if self.shares_bytes => decode::shared_fields(sample),
                 None => decode::fields(sample),
             };
         };

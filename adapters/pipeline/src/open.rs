@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub(crate) registry: Registry,
     pub(crate) decode: bool,
     pub(crate) checksums: bool,
+    pub(crate) shares_bytes: bool,
     pub(crate) progress: Arc<dyn Fn(u64, u64) + Send + Sync>,
     /// What stands in for the files of the only source.
     pub(crate) examples: Option<OwnExamples>,
@@ -32,8 +33,8 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn wishes(&self) -> Wishes {
-        let has_map = self.map.is_some();
-        Wishes { decode: self.decode || has_map, checksums: self.checksums, has_map }
+        let (has_map, &Self { decode, checksums, shares_bytes, .. }) = (self.map.is_some(), self);
+        Wishes { decode: decode || has_map, checksums, has_map, shares_bytes }
     }
 }
 

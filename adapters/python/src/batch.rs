@@ -1,12 +1,16 @@
 //! A batch as a dict, whose arrays share its buffers.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
-use feedline::{Arrays, Batch, Column, Ragged};
+use feedline::{Arrays, Batch, Column, Footprint, Ragged};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 
 use crate::values::{Owner, View};
+
+/// Just under the largest block that glibc adapts to.
+const MAX_KEPT_BYTES: usize = 31 << 20;
 
 /// Whether a batch has `_key`, and in which form.
 #[derive(Clone, Copy)]
@@ -29,9 +33,14 @@ pub(crate) fn export(
     mut batch: Batch<Arrays>,
     keys: Keys,
 ) -> PyResult<(Bound<'_, PyDict>, Arc<Batch<Arrays>>)> {
+    if batch.iter().any(|(_, column)| matches!(column, Column::Shared(_))) {
+        keep_heap(batch.footprint());
+    }
     let rows = batch.rows();
-    let export =
-        |(name, column): (&str, &mut Column)| Ok((name.to_owned(), exported(py, column, rows)?));
+    let is_padding: Vec<bool> = (0..rows).map(|row| batch.row(row).is_empty()).collect();
+    let export = |(name, column): (&str, &mut Column)| {
+        Ok((name.to_owned(), exported(py, column, &is_padding)?))
+    };
     let columns = batch.iter_mut().map(export).collect::<PyResult<Vec<_>>>()?;
     let (dict, batch) = (PyDict::new(py), Arc::new(batch));
     let array = |view: View| view.into_numpy(py, Arc::clone(&batch) as Owner);
@@ -54,13 +63,26 @@ pub(crate) fn export(
     Ok((dict, batch))
 }
 
-fn exported<'py>(py: Python<'py>, column: &mut Column, rows: usize) -> PyResult<Exported<'py>> {
+/// glibc keeps a free heap of twice the largest block that was ever freed. Without this one, it would
+/// return each batch's `bytes` objects to the kernel, and fault their pages in again for the next.
+fn keep_heap(bytes: usize) {
+    black_box(Vec::<u8>::with_capacity(bytes.min(MAX_KEPT_BYTES)));
+}
+
+fn exported<'py>(
+    py: Python<'py>,
+    column: &mut Column,
+    is_padding: &[bool],
+) -> PyResult<Exported<'py>> {
     let bytes = |row: &[u8]| PyBytes::new(py, row);
     Ok(match column {
         Column::Text(texts) => Exported::Ready(PyList::new(py, &*texts)?),
+        Column::Shared(all) => Exported::Ready(PyList::new(py, all.iter().map(|row| bytes(row)))?),
         Column::Dense(array) if array.is_binary() => {
-            let width = array.bytes().len() / rows.max(1);
-            let all = (0..rows).map(|row| bytes(&array.bytes()[row * width..][..width]));
+            let width = array.bytes().len() / is_padding.len().max(1);
+            let all = is_padding.iter().enumerate().map(|(row, &is_padding)| {
+                bytes(if is_padding { &[] } else { &array.bytes()[row * width..][..width] })
+            });
             Exported::Ready(PyList::new(py, all)?)
         }
         Column::Dense(array) => Exported::Dense(View::of(array)),
@@ -70,7 +92,7 @@ fn exported<'py>(py: Python<'py>, column: &mut Column, rows: usize) -> PyResult<
             Exported::Ready(PyList::new(py, all)?)
         }
         Column::Ragged(ragged) => Exported::Ragged(row_views(ragged)),
-        _ => unreachable!("a column is dense, ragged or text"),
+        _ => unreachable!("a column is dense, ragged, text or shared"),
     })
 }
 

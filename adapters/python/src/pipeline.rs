@@ -152,7 +152,7 @@ impl Pipeline {
             None => config,
         };
         wait_for(py, move || {
-            let batches = settings.apply(config.open()?)?;
+            let batches = settings.apply(config.share_bytes().open()?)?;
             Ok(Self { batches, world: place.world(), keys: settings.keys, log: settings.log })
         })
     }

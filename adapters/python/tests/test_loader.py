@@ -39,6 +39,18 @@ def test_the_batches_are_the_commands_and_stay_valid_when_kept(data, options):
             assert not batch[name].flags.owndata and batch[name].flags.writeable
 
 
+def test_bytes_are_the_same_from_plain_and_compressed_shards():
+    members = {f"{n}.bin": bytes([n]) * 3 for n in range(5)}
+    for name, mode in [("plain.tar", "w"), ("packed.tar.gz", "w:gz")]:
+        with tarfile.open(name, mode) as archive:
+            for key, data in members.items():
+                member = tarfile.TarInfo(key)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+        batches = list(Loader(name, batch=4, eval=True))
+        assert [row for it in batches for row in it["bin"]] == [*members.values(), b"", b"", b""]
+
+
 def test_text_bytes_and_ragged_fields_are_lists():
     with tarfile.open("set.tar", "w") as archive:
         for name, data in [("0.txt", b"a"), ("0.bin", b"xy"), ("1.txt", b"b"), ("1.bin", b"zw")]:

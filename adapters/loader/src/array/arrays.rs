@@ -1,5 +1,6 @@
 //! A batch as named columns.
 
+use bytes::Bytes;
 use feedline_core::{Error, Result};
 
 use super::{Array, DType};
@@ -61,6 +62,9 @@ pub enum Column {
     Ragged(Ragged),
     /// A string for each row. Padding is empty.
     Text(Vec<String>),
+    /// Each row's bytes, where they were read. Padding is empty.
+    #[doc(hidden)]
+    Shared(Vec<Bytes>),
 }
 
 /// Arrays of one type and different shapes, laid end to end. Padding rows have no values.
@@ -187,7 +191,7 @@ impl Column {
             Self::Dense(array) | Self::Ragged(Ragged { values: array, .. }) => {
                 std::mem::take(array)
             }
-            Self::Text(_) => Array::default(),
+            Self::Text(_) | Self::Shared(_) => Array::default(),
         }
     }
 }
@@ -206,6 +210,7 @@ impl Footprint for Arrays {
                 rows.values.footprint() + rows.offsets.footprint() + rows.shapes.footprint()
             }
             Column::Text(rows) => rows.iter().map(|row| size_of::<String>() + row.capacity()).sum(),
+            Column::Shared(rows) => rows.iter().map(|row| size_of::<Bytes>() + row.len()).sum(),
         };
         self.columns.iter().map(size).sum()
     }

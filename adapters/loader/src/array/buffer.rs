@@ -1,5 +1,7 @@
 //! The bytes of an array.
 
+use bytes::Bytes;
+
 const ALIGN: usize = 64;
 
 pub(super) enum Buffer {
@@ -8,6 +10,8 @@ pub(super) enum Buffer {
     /// Bytes that start at a multiple of 64. It pads a plain allocation, because asking the allocator
     /// for alignment is several times slower, and most fields of every example have one of these.
     Aligned { bytes: Vec<u8>, start: usize },
+    /// A part of what a source has read. It is copied before it is changed.
+    Shared(Bytes),
 }
 
 impl Buffer {
@@ -33,6 +37,7 @@ impl Buffer {
         match self {
             Self::Scalar(word) => bytemuck::bytes_of(word),
             Self::Aligned { bytes, start } => &bytes[*start..],
+            Self::Shared(bytes) => bytes,
         }
     }
 
@@ -41,6 +46,10 @@ impl Buffer {
         match self {
             Self::Scalar(word) => bytemuck::bytes_of_mut(word),
             Self::Aligned { bytes, start } => &mut bytes[*start..],
+            Self::Shared(bytes) => {
+                *self = Self::new(bytes, bytes.len());
+                self.bytes_mut()
+            }
         }
     }
 
@@ -49,6 +58,7 @@ impl Buffer {
         match self {
             Self::Scalar(_) => 0,
             Self::Aligned { bytes, .. } => bytes.capacity(),
+            Self::Shared(bytes) => bytes.len(),
         }
     }
 }
@@ -58,6 +68,7 @@ impl Clone for Buffer {
         match self {
             Self::Scalar(word) => Self::Scalar(*word),
             Self::Aligned { .. } => Self::new(self.bytes(), self.bytes().len()),
+            Self::Shared(bytes) => Self::Shared(bytes.clone()),
         }
     }
 }

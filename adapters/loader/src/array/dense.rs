@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use feedline_core::{Error, Result};
 use smallvec::SmallVec;
 
@@ -132,6 +133,17 @@ impl Array {
     /// A list of `u8` that stands for a string of bytes, such as a file, and not for numbers.
     pub fn binary(bytes: &[u8]) -> Self {
         Self { is_binary: true, ..Self::list(bytes) }
+    }
+
+    /// [`Array::binary`] with no copy and no alignment. A batch of these is a [`Column::Shared`](super::Column::Shared).
+    #[doc(hidden)]
+    pub fn shared(bytes: Bytes) -> Self {
+        let (shape, buffer) = (SmallVec::from_slice(&[bytes.len()]), Buffer::Shared(bytes));
+        Self { dtype: DType::U8, shape, buffer, constant: None, is_binary: true }
+    }
+
+    pub(super) fn as_shared(&self) -> Option<&Bytes> {
+        if let Buffer::Shared(bytes) = &self.buffer { Some(bytes) } else { None }
     }
 
     /// Whether it is [`Array::binary`], or a batch's column of such.

@@ -173,6 +173,11 @@ fn stack<'a>(
     rows: impl ExactSizeIterator<Item = Option<&'a Array>> + Clone,
     arrays: &mut Arrays,
 ) {
+    if first.as_shared().is_some() && rows.clone().flatten().all(|row| row.as_shared().is_some()) {
+        let shared = rows.map(|row| row.and_then(Array::as_shared).cloned().unwrap_or_default());
+        *arrays.slot(name) = Column::Shared(shared.collect());
+        return;
+    }
     if rows.clone().flatten().all(|row| row.shape() == first.shape()) {
         let shape = [&[rows.len()], first.shape()].concat();
         let [column] = arrays.add([(name, first.dtype(), &shape[..])]);

@@ -146,7 +146,7 @@ impl Info {
     }
 
     /// Whether it is read in large requests, apart from the stages, and not a chunk at a time.
-    pub(crate) fn reads_in_bulk(&self) -> bool {
+    pub fn reads_in_bulk(&self) -> bool {
         self.sequential || self.remote
     }
 

@@ -40,7 +40,13 @@ pub fn tenbin(bytes: &[u8]) -> Result<Vec<Array>> {
 /// `tokens.npy` and `tokens.npy.gz` become the field `tokens`, unless another field has that name or
 /// would get it.
 pub fn fields(sample: &Sample) -> Result<Example> {
-    needed_fields(sample, true, None)
+    needed_fields(sample, true, None, &Array::binary)
+}
+
+/// As [`fields`], but a list of bytes stays in the sample's buffer.
+#[doc(hidden)]
+pub fn shared_fields(sample: &Sample) -> Result<Example> {
+    needed_fields(sample, true, None, &|bytes| Array::shared(sample.share(bytes)))
 }
 
 /// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but a picture stays a list of
@@ -56,7 +62,7 @@ pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
 }
 
 fn fields_and_aliases(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
-    let mut example = needed_fields(sample, false, pp)?;
+    let mut example = needed_fields(sample, false, pp, &Array::binary)?;
     for name in ["image", "label"] {
         let wanted = pp.is_none_or(|pp| pp.needs(name));
         if wanted && find(sample, name).is_none() && find_alias(sample, name).is_some() {
@@ -66,7 +72,15 @@ fn fields_and_aliases(sample: &Sample, pp: Option<&Pp>) -> Result<Example> {
     Ok(example)
 }
 
-fn needed_fields(sample: &Sample, pictures: bool, pp: Option<&Pp>) -> Result<Example> {
+/// Makes the array of a field that is not decoded.
+type Binary<'a> = &'a dyn Fn(&[u8]) -> Array;
+
+fn needed_fields(
+    sample: &Sample,
+    pictures: bool,
+    pp: Option<&Pp>,
+    binary: Binary<'_>,
+) -> Result<Example> {
     let wanted = |name: &str| pp.is_none_or(|pp| pp.needs(name));
     let mut example = Example::new();
     let mut add = |name: &str, value: Value| {
@@ -87,7 +101,7 @@ fn needed_fields(sample: &Sample, pictures: bool, pp: Option<&Pp>) -> Result<Exa
         if !wanted(name) && !pp.is_some_and(holds_wanted) {
             continue;
         }
-        match decode(field, bytes, pictures)? {
+        match decode(field, bytes, pictures, binary)? {
             Decoded::One(value) => add(name, value)?,
             Decoded::Arrays(arrays) => arrays
                 .into_iter()
@@ -183,7 +197,7 @@ pub fn named(sample: &Sample, name: &str, pictures: bool) -> Result<Value> {
         Some(found) => found,
         None => (name, sample.field(name)?, ""),
     };
-    let mut arrays = match decode(field, bytes, pictures)? {
+    let mut arrays = match decode(field, bytes, pictures, &Array::binary)? {
         Decoded::One(value) if matches!(key, "" | "0") => return Ok(value),
         Decoded::One(_) => return Err(Error::new(format!("field {field} holds only one array"))),
         Decoded::Arrays(arrays) => arrays,
@@ -212,15 +226,16 @@ pub fn tokens(sample: &Sample, name: &str) -> Result<Array> {
     )))
 }
 
-fn decode(field: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
+fn decode(field: &str, bytes: &[u8], pictures: bool, binary: Binary<'_>) -> Result<Decoded> {
     let decoded = match field == "gz" || field.ends_with(".gz") {
-        true => gunzip(bytes).and_then(|bytes| decode_as(ending(field), &bytes, pictures)),
-        false => decode_as(ending(field), bytes, pictures),
+        true => gunzip(bytes)
+            .and_then(|bytes| decode_as(ending(field), &bytes, pictures, &Array::binary)),
+        false => decode_as(ending(field), bytes, pictures, binary),
     };
     decoded.map_err(|error| error.context(format!("field {field}")))
 }
 
-fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
+fn decode_as(ending: &str, bytes: &[u8], pictures: bool, binary: Binary<'_>) -> Result<Decoded> {
     Ok(Decoded::One(match ending {
         "cls" | "cls2" => class(bytes)?.into(),
         "index" | "inx" | "id" => match class(bytes) {
@@ -240,7 +255,7 @@ fn decode_as(ending: &str, bytes: &[u8], pictures: bool) -> Result<Decoded> {
             }
         },
         _ if pictures && is_picture(ending) => pixels(bytes)?.into(),
-        _ => Array::binary(bytes).into(),
+        _ => binary(bytes).into(),
     }))
 }
 

@@ -58,7 +58,7 @@ impl SourceView {
         let source = &spec.sources[place];
         let pp_text = source.pp.as_ref().or(spec.pp.as_ref());
         let pp = pp_text.map(|pp| registry.ops.compile(pp).map(Arc::new)).transpose()?;
-        let wishes = Wishes { decode: true, checksums: false, has_map: false };
+        let wishes = Wishes { decode: true, checksums: false, has_map: false, shares_bytes: false };
         let shards = registry.shards(source)?.columns(columns(spec, source, pp.as_ref(), wishes));
         let preview = shards.preview(samples, spec.seed)?;
         let files = &preview.files;
