@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock, Weak};
 
+use antidote::Mutex;
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_storage::{Blob, StillWanted};
-use parking_lot::Mutex;
 
 use crate::chunks::file::ChunkedFile;
 use crate::format::{Format, Listed, Part};
@@ -20,8 +20,8 @@ use crate::{padding, stream};
 
 /// Above this mean size, a sample costs so much more than a system call that a map gains nothing.
 const MAX_MAPPED_SAMPLE_BYTES: u64 = 32 << 10;
-/// A map soon reads all of its file. For a larger set that would stall the first steps for too long.
-const MAX_COLD_MAPPED_BYTES: u64 = 8 << 30;
+/// Huge pages soon cover all of a set. For a larger one that would stall the first steps for too long.
+const MAX_HUGE_PAGED_BYTES: u64 = 8 << 30;
 /// A shard is mapped once this fraction of it has been read, so that a short look stays small.
 const MAP_AFTER: u64 = 128;
 
@@ -400,11 +400,10 @@ impl Shard {
         if left == Ok(1) && is_small() { self.map(set_bytes) } else { Ok(()) }
     }
 
-    /// Maps a shard of larger samples too, if it comes from a disk: a map reads in pieces of 2 MiB,
-    /// which cost the disk and the kernel far less for each byte.
+    /// Has a shard that is more than glanced at come from its disk in huge pages.
     pub(crate) fn before_cold_read(&self, set_bytes: u64) -> Result<()> {
-        let is_due = self.reads_to_map.load(Relaxed) == 0 && set_bytes <= MAX_COLD_MAPPED_BYTES;
-        if is_due && !self.blob.is_mapped() { self.map(set_bytes) } else { Ok(()) }
+        let is_due = self.reads_to_map.load(Relaxed) == 0 && set_bytes <= MAX_HUGE_PAGED_BYTES;
+        if is_due { self.blob.hint_in_huge_pages(set_bytes) } else { Ok(()) }
     }
 
     fn map(&self, set_bytes: u64) -> Result<()> {

@@ -126,9 +126,10 @@ impl Blob {
         Ok(file.map().is_some())
     }
 
-    /// Whether it is read through a memory map.
-    pub fn is_mapped(&self) -> bool {
-        self.file().is_some_and(|file| file.map().is_some())
+    /// Has [`will_read`] bring in pieces of 2 MiB, which cost the disk and the kernel far less for
+    /// each byte. It does so only where a data set of `set_bytes` bytes could be mapped.
+    pub fn hint_in_huge_pages(&self, set_bytes: u64) -> Result<()> {
+        self.file().map_or(Ok(()), |file| file.hint_in_huge_pages(set_bytes))
     }
 
     /// Lends all the bytes where they lie, if they are mapped.

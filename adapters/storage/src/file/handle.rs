@@ -4,7 +4,7 @@ use std::fs::File;
 use std::hint::black_box;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use feedline_core::{Error, Result};
 use quick_cache::sync::Cache;
@@ -12,11 +12,12 @@ use quick_cache::{OptionsBuilder, UnitWeighter};
 use rustix::process::{Resource, getrlimit};
 
 use super::{Map, Stamp, changed, disk, open, read_at};
+use crate::PerProcess;
 
 const MAX_OPEN: u64 = 16_384;
 
 /// The open files of all data sets, which leave most of the process's limit to the rest of it.
-static OPEN: LazyLock<Cache<u64, Arc<File>>> = LazyLock::new(|| {
+static OPEN: PerProcess<Cache<u64, Arc<File>>> = PerProcess::new(|| {
     let mut options = OptionsBuilder::new();
     options.estimated_items_capacity(max_open() as usize).weight_capacity(max_open());
     // By default a new entry has so little room that it is evicted between two reads.
@@ -50,12 +51,15 @@ pub(crate) struct FileHandle {
     /// As it was when it was first opened.
     stamp: OnceLock<Stamp>,
     map: OnceLock<Option<Box<Map>>>,
+    /// A map that only fills the page cache.
+    hint_map: OnceLock<Option<Box<Map>>>,
 }
 
 impl FileHandle {
     pub(crate) fn new(id: u64, path: &Path) -> Self {
-        let (stamp, map) = (OnceLock::new(), OnceLock::new());
-        Self { id, path: path.into(), expected_size: None, replaceable: false, stamp, map }
+        let (stamp, map, hint_map) = Default::default();
+        let path = path.into();
+        Self { id, path, expected_size: None, replaceable: false, stamp, map, hint_map }
     }
 
     fn file(&self) -> Result<Arc<File>> {
@@ -109,6 +113,14 @@ impl FileHandle {
         Ok(())
     }
 
+    pub(crate) fn hint_in_huge_pages(&self, set_bytes: u64) -> Result<()> {
+        if self.hint_map.get().is_none() && self.map().is_none() && Map::suits(set_bytes) {
+            let map = Map::new(&*self.file()?, &self.path, set_bytes);
+            let _ = self.hint_map.set(map.inspect(Map::stop_read_ahead).map(Box::new));
+        }
+        Ok(())
+    }
+
     #[inline]
     pub(crate) fn map(&self) -> Option<&Map> {
         self.map.get()?.as_deref()
@@ -121,19 +133,31 @@ impl FileHandle {
         }
     }
 
+    /// Has a map read `range` from the disk, in the huge pages that any other read would break up.
+    fn fault_in(&self, range: Range<u64>) {
+        if let Some(map) = self.map().or_else(|| self.hint_map.get()?.as_deref()) {
+            let places = range.clone().step_by(1 << 20).chain(range.rev().take(1));
+            let touch = |bytes: &[u8], at| _ = black_box(bytes.get(at as usize).copied());
+            let _ = map.read(|bytes| places.for_each(|at| touch(bytes, at)));
+        }
+    }
+
     pub(crate) fn will_read(&self, range: Range<u64>) {
-        if let Some(map) = self.map() {
-            // A fault brings in the large pieces that a hint would break up.
-            let places = range.step_by(1 << 20).map(|at| at as usize);
-            let _ = map.read(|bytes| places.for_each(|at| _ = black_box(bytes.get(at).copied())));
-        } else if let Ok(file) = self.file() {
+        self.fault_in(range.clone());
+        // Before Linux 5.18, a fault in the map for hints brings in one small page.
+        if self.map().is_none()
+            && let Ok(file) = self.file()
+        {
             disk::will_need(&file, range);
         }
     }
 
     #[inline]
     pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        let Some(map) = self.map() else { return read_at(&*self.file()?, &self.path, offset, out) };
+        let Some(map) = self.map() else {
+            self.fault_in(offset..offset.saturating_add(out.len() as u64));
+            return read_at(&*self.file()?, &self.path, offset, out);
+        };
         let copy = |bytes: &[u8]| {
             let stored = bytes.get(offset as usize..)?.get(..out.len())?;
             out.copy_from_slice(stored);

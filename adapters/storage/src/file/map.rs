@@ -86,6 +86,11 @@ impl Map {
         Some(map)
     }
 
+    /// Has a fault read its own page from the disk, and not the next ones.
+    pub(crate) fn stop_read_ahead(&self) {
+        let _ = self.bytes.advise(memmap2::Advice::Random);
+    }
+
     /// Whether a data set of this size is under half of the memory that the process may use.
     pub(crate) fn suits(set_bytes: u64) -> bool {
         set_bytes <= *super::disk::MEMORY_BYTES / 2
