@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
 use feedline_storage::Location;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 const MAX_BYTES: u64 = 1 << 30;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
 use feedline_storage::{Blob, Location};
-use parking_lot::Mutex;
 
 use crate::columns::Columns;
 use crate::groups::Groups;

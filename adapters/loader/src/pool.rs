@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 
+use antidote::{Condvar, Mutex};
 use feedline_core::{Error, Result};
-use parking_lot::{Condvar, Mutex};
 
 pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
@@ -62,13 +62,20 @@ type Job = Box<dyn FnOnce() + Send>;
 struct Jobs {
     waiting: VecDeque<Job>,
     closed: bool,
+    /// With none, adding a job spares the system call that wakes one.
+    idle_threads: usize,
 }
 
 /// Jobs that start in the order given.
-#[derive(Default)]
 pub(crate) struct Queue {
     jobs: Mutex<Jobs>,
     arrived: Condvar,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { jobs: Mutex::default(), arrived: Condvar::new() }
+    }
 }
 
 impl Queue {
@@ -86,8 +93,11 @@ impl Queue {
         let mut jobs = self.jobs.lock();
         if !jobs.closed {
             push(&mut jobs.waiting, job);
+            let must_wake = jobs.idle_threads > 0;
             drop(jobs);
-            self.arrived.notify_one();
+            if must_wake {
+                self.arrived.notify_one();
+            }
         }
     }
 
@@ -114,8 +124,11 @@ impl Queue {
 
     fn next(&self) -> Option<Job> {
         let mut jobs = self.jobs.lock();
-        let empty = |jobs: &mut Jobs| jobs.waiting.is_empty() && !jobs.closed;
-        self.arrived.wait_while(&mut jobs, empty);
+        while jobs.waiting.is_empty() && !jobs.closed {
+            jobs.idle_threads += 1;
+            jobs = self.arrived.wait(jobs);
+            jobs.idle_threads -= 1;
+        }
         jobs.waiting.pop_front()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use antidote::Mutex;
 
 /// The name of the stage that reads a source. Threads that are not workers fetch a remote one.
 pub(crate) fn read_stage(remote: bool) -> &'static str {

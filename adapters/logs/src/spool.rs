@@ -3,8 +3,8 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
-use parking_lot::Mutex;
 use tempfile::SpooledTempFile;
 
 const IN_MEMORY: usize = 16 << 20;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use antidote::Mutex;
 use feedline_core::Result;
-use parking_lot::Mutex;
 use tracing::span::EnteredSpan;
 
 use crate::callback::Job;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Once;
 
-use parking_lot::Mutex;
+use antidote::Mutex;
+use feedline::storage::PerProcess;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -11,7 +12,7 @@ use pyo3::types::PyBytes;
 pyo3::create_exception!(feedline, Error, PyException, "The base of all that feedline raises.");
 
 /// Those that no call has passed on yet. They may come from any thread.
-static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static WARNINGS: PerProcess<Mutex<Vec<String>>> = PerProcess::new(Mutex::default);
 
 /// An exception of the user's own code, on its way through the loader.
 #[derive(Debug)]

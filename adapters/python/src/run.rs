@@ -5,9 +5,9 @@ use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 use std::{process, thread};
 
+use antidote::Mutex;
 use feedline::logs::Recorder;
 use feedline::{Arrays, Batch, Error, Loader, Result, State};
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 

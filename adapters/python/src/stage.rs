@@ -7,8 +7,8 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
+use antidote::{Condvar, Mutex};
 use feedline::{Error, Example, Result};
-use parking_lot::{Condvar, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -49,8 +49,8 @@ impl Stage {
     /// Takes over a socket to each worker. With none, the code runs in this process.
     fn connect(&self, sockets: Vec<RawFd>) -> PyResult<()> {
         let idle = sockets.into_iter().map(wire).collect::<io::Result<Vec<_>>>()?;
-        let workers =
-            (!idle.is_empty()).then(|| Workers { idle: idle.into(), returned: Condvar::new() });
+        let workers = (!idle.is_empty())
+            .then(|| Workers { idle: Mutex::new(idle), returned: Condvar::new() });
         *self.workers.lock() = workers.map(Arc::new);
         Ok(())
     }
@@ -103,7 +103,9 @@ impl Stage {
         };
         let mut wire = {
             let mut idle = idle.lock();
-            returned.wait_while(&mut idle, |idle| idle.is_empty());
+            while idle.is_empty() {
+                idle = returned.wait(idle);
+            }
             idle.pop().expect("one is idle")
         };
         let reply = ask(&mut wire, method, &example, number);

@@ -4,8 +4,8 @@ use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread;
 use std::time::Duration;
 
+use antidote::Mutex;
 use feedline::{Error, Result};
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, give_warnings, keep_warnings};

@@ -186,6 +186,23 @@ def test_a_fork_and_an_exit_do_not_hang_and_no_signal_is_taken_over(processes):
     assert ended.returncode == 0, ended.stderr
 
 
+def test_a_child_runs_a_loader_whatever_its_parents_threads_were_doing():
+    code = """
+        import os, signal, sys, time, feedline
+        for turn in range(100):
+            data, batch = sys.argv[1 + turn % 2], [8, 256][turn // 2 % 2]
+            running = feedline.Loader(data, batch=batch, threads=4)
+            next(iter(running))
+            time.sleep(turn % 3 / 1000)
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(len(list(feedline.Loader(data, batch=8, threads=4, steps=5))))
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5, turn
+    """
+    ended = script(code, DIGITS, TEXT)
+    assert ended.returncode == 0, ended.stderr
+
+
 def test_workers_end_with_a_parent_that_is_killed():
     code = f"""
 import os, feedline

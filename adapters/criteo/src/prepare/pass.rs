@@ -6,9 +6,9 @@
 
 use std::path::Path;
 
+use antidote::Mutex;
 use feedline_core::{Error, Fingerprint, Result, SampleRng};
 use feedline_loader::parallel_map;
-use parking_lot::Mutex;
 
 use super::dictionary::Dictionary;
 use super::lines::{Block, Lines};

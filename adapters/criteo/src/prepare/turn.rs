@@ -1,6 +1,6 @@
 //! Lets threads use a value in the order of their work, whatever their timing.
 
-use parking_lot::{Condvar, Mutex};
+use antidote::{Condvar, Mutex};
 
 /// A value that pieces of work use one after another, in the order of their numbers.
 pub(super) struct Turn<T> {
@@ -17,7 +17,9 @@ impl<T> Turn<T> {
     /// Waits for every earlier piece, then runs `job`. Returns `None` if the turn is closed.
     pub(super) fn take<R>(&self, piece: u64, job: impl FnOnce(&mut T) -> R) -> Option<R> {
         let mut state = self.state.lock();
-        self.passed.wait_while(&mut state, |state| state.0.is_some_and(|next| next != piece));
+        while state.0.is_some_and(|next| next != piece) {
+            state = self.passed.wait(state);
+        }
         // It stays closed if the job panics.
         state.0.take()?;
         let result = job(&mut state.1);

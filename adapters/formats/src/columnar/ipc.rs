@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
+use antidote::Mutex;
 use arrow_array::ArrayRef;
 use arrow_buffer::Buffer;
 use arrow_ipc::convert::try_fb_to_schema;
@@ -13,7 +14,6 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
 use feedline_core::{Error, Result};
 use feedline_storage::Blob;
-use parking_lot::Mutex;
 
 use super::cells;
 use super::leaves::{Leaves, children};

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
+use antidote::Mutex;
 use bytes::Bytes;
 use feedline_core::{Error, Result};
-use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 

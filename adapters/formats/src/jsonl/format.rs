@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
 use feedline_loader::Example;
 use feedline_storage::{Blob, Location};
-use parking_lot::Mutex;
 
 use super::lines::{self, LineNumbers};
 use super::object;

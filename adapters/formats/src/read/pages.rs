@@ -7,9 +7,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use antidote::{Mutex, RwLock};
 use feedline_core::Result;
 use feedline_storage::StillWanted;
-use parking_lot::{Mutex, RwLock};
 
 use crate::groups::RecordBuffer;
 
@@ -103,7 +103,7 @@ pub(super) struct SharedPages {
 impl Default for SharedPages {
     fn default() -> Self {
         let locks = (0..LOCKS).map(|_| Mutex::new(())).collect();
-        Self { held: RwLock::default(), streams: Mutex::default(), locks }
+        Self { held: RwLock::new(Held::default()), streams: Mutex::default(), locks }
     }
 }
 

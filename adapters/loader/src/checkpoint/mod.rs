@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use antidote::Mutex;
 use feedline_core::{Error, Result, State};
-use parking_lot::Mutex;
 
 use self::files::{ABANDONED, Name, same_run};
 use self::folder::Folder;

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
+use antidote::RwLock;
 use feedline_core::Result;
-use parking_lot::RwLock;
 
 use super::{Info, Request, Source};
 use crate::{Arrays, Footprint};

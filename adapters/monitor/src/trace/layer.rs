@@ -7,8 +7,8 @@ use std::sync::{Arc, Once};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
-use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tracing::callsite::rebuild_interest_cache;
 use tracing::field::{Field, Visit};

@@ -7,9 +7,9 @@ mod terminal;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use antidote::Mutex;
 use feedline_core::Result;
 pub use json_lines::JsonLines;
-use parking_lot::Mutex;
 pub use tensorboard::TensorBoard;
 pub use terminal::Terminal;
 

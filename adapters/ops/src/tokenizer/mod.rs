@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use feedline_core::{Error, Fingerprint, Result};
 use feedline_loader::{Array, DType};
-use feedline_storage::Location;
+use feedline_storage::{Location, PerProcess};
 use tokenizers::{EncodeOptions, Token};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -16,7 +16,7 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_BUFFERED_BYTES: usize = 16 << 20;
 
 /// The tokenizers that are in use. Only opening takes this lock.
-static OPEN: Mutex<Vec<Weak<Tokenizer>>> = Mutex::new(Vec::new());
+static OPEN: PerProcess<Mutex<Vec<Weak<Tokenizer>>>> = PerProcess::new(Mutex::default);
 
 /// Encodes on the calling thread. The crate keeps each thread's buffers in a lock-free pool.
 pub(crate) struct Tokenizer {

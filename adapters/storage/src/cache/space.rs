@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::Mutex;
+use antidote::Mutex;
 
 use super::lock::{self, Lock};
 use crate::warn;
@@ -156,7 +156,7 @@ impl Space {
         let needed = bytes + ENTRY_BYTES + FOLDER_BYTES;
         while ledger.used.saturating_add(needed) > self.capacity {
             // The ledger's lock is held, so no other thread has this one, and a fork rarely finds it taken.
-            let Some(mut unused) = self.unused.try_lock() else { return Ok(false) };
+            let Ok(mut unused) = self.unused.try_lock() else { return Ok(false) };
             let Some(paths) = &mut *unused else {
                 let mut files: Vec<_> = objects(&self.folder)?.collect();
                 ledger.set(files.iter().map(|(_, file)| bytes_of(file)).sum())?;

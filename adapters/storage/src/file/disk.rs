@@ -5,7 +5,8 @@
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::LazyLock;
+
+use crate::PerProcess;
 
 /// The kernel reads only about this much for one hint.
 #[cfg(target_os = "linux")]
@@ -35,7 +36,7 @@ pub(super) fn will_need(_file: &File, _range: Range<u64>) {
 }
 
 /// The most that the page cache can hold for this process: the machine's memory, or its container's.
-pub(super) static MEMORY_BYTES: LazyLock<u64> = LazyLock::new(|| {
+pub(super) static MEMORY_BYTES: PerProcess<u64> = PerProcess::new(|| {
     // SAFETY: `sysconf` takes any name.
     let size = |name| u64::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
-use parking_lot::Mutex;
 
 use super::version::{Piece, Version};
 use super::{Url, client};

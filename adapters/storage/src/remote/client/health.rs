@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use antidote::Mutex;
 use tokio::time::sleep;
 
 /// A pause is up to this much longer, so that ranks do not come back together.

@@ -9,7 +9,6 @@ mod hub;
 mod listing;
 mod pages;
 mod policy;
-mod process;
 mod redirect;
 mod reply;
 mod retry;

@@ -8,8 +8,8 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::failure::Failure;
-use super::process::PerProcess;
 use super::stores::Target;
+use crate::PerProcess;
 use crate::warn;
 
 /// For the whole process. With blocks of a MiB, that is 2 GB a second at a latency of 30 ms.
@@ -31,7 +31,7 @@ pub(super) async fn retry<R, F: Future<Output = Result<R, Failure>>>(
 ) -> Result<R> {
     let (url, host, health) = (&target.url, &target.host, &target.host.health);
     // The permit is kept through the pauses, so that a store that throttles is sent less.
-    let _permit = REQUESTS.get().acquire().await;
+    let _permit = REQUESTS.acquire().await;
     let (mut pause, mut failing_since, mut renewals) = (FIRST_PAUSE, None, 0);
     // A pause that was asked for counts for no more than one of our own, so that a quota's window
     // may be longer than the time for retries.

@@ -7,7 +7,7 @@ use feedline_core::{Error, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use super::process::PerProcess;
+use crate::PerProcess;
 
 /// They only move bytes, and TLS takes a core for about a GB a second.
 const MAX_THREADS: usize = 4;
@@ -27,10 +27,8 @@ pub(super) fn wait<R: Send + 'static>(
     jobs: impl IntoIterator<Item: Future<Output = Result<R>> + Send + 'static>,
     still_wanted: &dyn Fn() -> Result<()>,
 ) -> Result<Vec<R>> {
-    let runtime = RUNTIME
-        .get()
-        .as_ref()
-        .map_err(|error| Error::new(format!("starting a thread: {error}")))?;
+    let runtime =
+        RUNTIME.as_ref().map_err(|error| Error::new(format!("starting a thread: {error}")))?;
     // A channel, because `block_on` panics within a user's own runtime. Dropping the set ends its jobs.
     let ((sender, receiver), mut running) = (channel(), JoinSet::new());
     for (at, job) in jobs.into_iter().enumerate() {

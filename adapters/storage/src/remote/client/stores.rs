@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use antidote::Mutex;
 use feedline_core::{Error, Result};
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::azure::MicrosoftAzureBuilder;
@@ -13,7 +14,6 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig};
-use parking_lot::Mutex;
 use reqwest::Method;
 
 use super::body::Body;
@@ -22,10 +22,10 @@ use super::health::Health;
 use super::hub::Repository;
 use super::pages::Page;
 use super::policy::RetryPolicy;
-use super::process::PerProcess;
 use super::runtime::wait_for;
 use super::transport::Connector;
 use super::{aws, web};
+use crate::PerProcess;
 use crate::Url;
 use crate::remote::url::Store;
 use crate::remote::version::Piece;
@@ -76,7 +76,7 @@ impl Host {
     }
 
     fn of(url: &Url) -> Result<Arc<Self>> {
-        let mut hosts = HOSTS.get().lock();
+        let mut hosts = HOSTS.lock();
         if let Some(host) = hosts.get(&url.origin()) {
             return Ok(Arc::clone(host));
         }
