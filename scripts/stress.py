@@ -1,6 +1,7 @@
-"""Kills, starves and undermines the command, and checks what it leaves. It needs a release build.
+"""Kills, starves and undermines the command, and checks what it leaves.
 
-Each test prints its figures, or stops at the first fault.
+It needs a release build, NumPy and pyarrow; for the cache rclone, and for `python` the wheel. Each
+test prints its figures, or stops at the first fault.
 """
 
 import argparse
@@ -17,23 +18,31 @@ import tarfile
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-FEEDLINE = Path(__file__).resolve().parents[1] / "target" / "release" / "feedline"
-PIPELINE = """
+import s3_server
+from stress_data import FORMATS, write_set
+
+ROOT = Path(__file__).resolve().parents[1]
+FEEDLINE = ROOT / "target" / "release" / "feedline"
+TOKENIZE = f"""'tokenize("{ROOT}/data/text/tokenizer.json", eos=0)'"""
+PIPELINE = f"""
 batch = 8
 lanes = 4
-[[source]]
-name = "a"
-path = "a"
-weight = 3
-shuffle = "window"
-[[source]]
-name = "b"
-path = "b"
-require = ["txt"]
-[pack]
-tokens = 512
+pack = {{ tokens = 512 }}
+source = [
+    {{ name = "a", path = "DATA/tar", weight = 3, shuffle = "window", require = ["txt"] }},
+    {{ name = "b", path = "DATA/parquet", pp = {TOKENIZE} }},
+    {{ name = "c", path = "DATA/gzip", pp = {TOKENIZE} }},
+    {{ name = "d", path = "DATA/megatron", weight = 0 }},
+]
+phase = [
+    {{ from_step = 100, batch = 16, weights = {{ a = 1, b = 2, d = 1 }} }},
+    {{ from_step = 300, skip = 20 }},
+    {{ from_step = 600, batch = 4, weights = {{ a = 1, b = 1, c = 1, d = 1 }} }},
+]
 """
 rng = random.Random(0)
 
@@ -43,30 +52,23 @@ def check(holds: bool, problem: str) -> None:
         sys.exit(f"error: {problem}")
 
 
-def npy(values: bytes) -> bytes:
-    header = f"{{'descr': '|u1', 'fortran_order': False, 'shape': ({len(values)},), }}\n"
-    return b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + values
+def write_pipeline(place: str = "store/data") -> None:
+    """Writes the data to `store/data`, and a pipeline file that looks for it at `place`."""
+    for kind in ("tar", "parquet", "gzip", "megatron"):
+        write_set(f"store/data/{kind}", kind, 4, 2000)
+        output(f"index store/data/{kind}")
+    Path("mix.toml").write_text(PIPELINE.replace("DATA", place))
 
 
-def write_set(folder: str, shards: int, samples: int, content: int = 0) -> None:
-    """With another `content`, the shards have the same headers and other data."""
-    sizes, data = random.Random(folder[0]), random.Random(content)
-    Path(folder).mkdir()
-    for shard in range(shards):
-        with tarfile.open(f"{folder}/{shard:03}.tar", "w") as archive:
-            for sample in range(samples):
-                fields = {"tokens.npy": npy(data.randbytes(sizes.randrange(1, 400))), "txt": b"x"}
-                for name, value in list(fields.items())[: 1 + (sizes.random() < 0.8)]:
-                    member = tarfile.TarInfo(f"{sample:05}.{name}")
-                    member.size = len(value)
-                    archive.addfile(member, io.BytesIO(value))
-
-
-def write_pipeline() -> None:
-    write_set("a", 8, 2000)
-    write_set("b", 4, 2000)
-    Path("mix.toml").write_text(PIPELINE)
-    output("index a b")
+@contextmanager
+def store() -> Iterator[None]:
+    """Serves `store/data` as `s3://data`."""
+    Path("store").mkdir(exist_ok=True)
+    with s3_server.serve(Path("store")) as port:
+        variables = s3_server.client_variables(port)
+        os.environ.clear()
+        os.environ.update(variables)
+        yield
 
 
 def start(line: str, out: int | io.BufferedWriter = subprocess.PIPE) -> subprocess.Popen[str]:
@@ -86,12 +88,13 @@ def output(line: str) -> str:
     return printed
 
 
-def kills(count: int) -> None:
-    """A packed mix on 1, 2 or 4 ranks, each killed at a moment of its own, and resumed again."""
-    write_pipeline()
-    run = "run mix.toml --threads 1 --print --save state --log logs"
+def kills(count: int, seconds: float, place: str = "store/data", cache: str = "") -> None:
+    """A packed mix with phases on 1, 2 or 4 ranks, each killed within `seconds`, and resumed."""
+    write_pipeline(place)
+    run = f"run mix.toml --threads 1 --print --save state --log logs {cache}"
     output(f"{run} --steps 1")
     rows: dict[tuple[int, int], list[str]] = {(0, row): [] for row in range(8)}
+    batches = {0: 8}
     delivered, uneven, began, sent = 1, 0, set[int](), Counter[str]()
     for _ in range(count):
         ranks, every = rng.choice([1, 2, 4]), rng.choice([1, 3, 1000])
@@ -101,7 +104,7 @@ def kills(count: int) -> None:
                 flags = f"--resume state --save-every {every} --rank {rank} --ranks {ranks}"
                 processes.append(start(f"{run} {flags}", out))
         for process in processes:
-            time.sleep(rng.random() * 0.04 / ranks)
+            time.sleep(rng.random() * seconds / ranks)
             process.send_signal(how := rng.choice([signal.SIGKILL, signal.SIGTERM]))
             sent[how.name] += 1
         firsts = set()
@@ -111,15 +114,17 @@ def kills(count: int) -> None:
             steps = [json.loads(line) for line in Path(f"out-{rank}").read_text().split("\n")[:-1]]
             firsts |= {step["step"] for step in steps[:1]}
             for step in steps:
-                for row, keys in enumerate(step["keys"], rank * 8 // ranks):
+                for row, keys in enumerate(step["keys"], rank * len(step["keys"])):
+                    batches[step["step"]] = ranks * len(step["keys"])
                     check(rows.setdefault((step["step"], row), keys) == keys, "a row changed")
-        while all((delivered, row) in rows for row in range(8)):
+        while all((delivered, row) in rows for row in range(batches.get(delivered, 1))):
             delivered += 1
         check(max(firsts, default=0) <= delivered, f"a resume at {firsts} skipped step {delivered}")
-        # docs/checkpoints.md says when a late rank may start past the others.
+        # A late rank may find that an early one has saved again.
         check(len(firsts) <= 1 or min(firsts) in began, f"the ranks began at steps {firsts}")
         began |= firsts
         uneven += len(firsts) > 1
+    check(delivered > count, f"the jobs were killed too soon, and took only {delivered} steps")
     end = max(rows)[0] + 1
     whole = [
         json.loads(line)["keys"]
@@ -134,9 +139,39 @@ def kills(count: int) -> None:
     print(f"in {uneven} of them a late rank began past the others")
 
 
+def cached_kills(count: int) -> None:
+    """The same from a store, through a cache that holds a part of the data."""
+    most = 8 << 20
+    with store():
+        kills(count, 1.5, "s3://data", f"--cache cache --cache-size {most}")
+    held = sum(512 * path.stat().st_blocks for path in Path("cache").rglob("*"))
+    check(0 < held <= most, f"the cache holds {held} bytes")
+    print(f"the cache holds {held} of at most {most} bytes")
+
+
+def python_kills(count: int) -> None:
+    """A loop with a `map` in worker processes, killed or interrupted, and resumed."""
+    write_set("parquet", "parquet", 4, 2000)
+    loop, seen = [sys.executable, str(ROOT / "scripts" / "stress_loop.py")], set[str]()
+    for _ in range(count):
+        pipe, command = subprocess.PIPE, [*loop, "state.json", "1000000"]
+        with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+            assert process.stdout
+            lines = [process.stdout.readline() for _ in range(rng.randrange(1, 40))]
+            process.send_signal(how := rng.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+            # The workers hold the pipes, so this also waits for them to end.
+            seen.update(line.strip() for line in lines + process.stdout.readlines())
+            errors = process.communicate(timeout=60)[1]
+        check(process.returncode == -how, errors)
+    steps = max(int(line.split()[0]) for line in seen) + 1
+    whole = subprocess.check_output([*loop, "unbroken.json", str(steps)], text=True)
+    check(seen == set(whole.splitlines()), "a step differs from an unbroken run's, or is missing")
+    print(f"{count} jobs: {steps} steps, all as in an unbroken run, and no worker was left")
+
+
 def full_disk(count: int) -> None:
-    """Saves, logs and indexes on a tmpfs with a few pages free. Run it under `unshare -rm`."""
-    write_set("a", 6, 300)
+    """Saves, logs, indexes and caches on a nearly full tmpfs. Run it under `unshare -rm`."""
+    write_set("a", "tar", 6, 300)
     whole = output("run a --batch 64 --steps 300 --print").splitlines()
     Path("disk").mkdir()
     lines = {
@@ -163,21 +198,34 @@ def full_disk(count: int) -> None:
                 check(not list(Path("disk/a").glob(".*")), "a part of a file is left")
             subprocess.run(["umount", "disk"], check=True)
     print(f"{3 * count} full disks: each error names its file, and what was written still works")
+    shutil.copytree("a", "store/data")
+    with store():
+        for free in range(count):
+            subprocess.run(f"mount -t tmpfs -o size={4 << free}k tmpfs disk".split(), check=True)
+            line = "run s3://data --batch 64 --steps 300 --shuffle full --print --cache disk/cache"
+            check(output(f"{line} --cache-size {1 << 30}").splitlines() == whole, "a batch changed")
+            subprocess.run(["umount", "disk"], check=True)
+    print(f"{count} caches on disks of 4 KiB to {4 << count - 1} KiB: no batch changed")
 
 
-def changed_shard(count: int) -> None:
+def changed_shard(count: int, kind: str) -> None:
     """Truncates, overwrites, replaces or deletes a shard during a run."""
-    write_set("a", 6, 300)
-    write_set("a-other", 6, 300, content=1)
-    whole, ends = output("run a --batch 16 --steps 3000 --print").splitlines(), Counter[str]()
+    write_set("a", kind, 6, 300)
+    write_set("a-other", kind, 6, 300, content=1)
+    _, ending, reading = FORMATS[kind]
+    flags = f"{reading} --batch 16 --steps 3000 --print"
+    whole, ends = output(f"run a {flags}").splitlines(), Counter[str]()
     for trial in range(count):
         shutil.copytree("a", "data")
         os.environ.pop("FEEDLINE_NO_MMAP", None)
         os.environ.update({"FEEDLINE_NO_MMAP": "1"} if trial % 2 else {})
         if rng.random() < 0.5:
-            output("index data")
-        name, how = f"{rng.randrange(6):03}.tar", rng.choice(["cut", "written", "moved", "gone"])
-        run = "run data --batch 16 --steps 3000 --print --save state"
+            output(f"index data {reading}")
+        name, how = (
+            f"{rng.randrange(6):03}{ending}",
+            rng.choice(["cut", "written", "moved", "gone"]),
+        )
+        run = f"run data {flags} --save state"
         with start(f"{run} --save-every 50") as process:
             assert process.stdout and process.stderr
             lines = [process.stdout.readline() for _ in range(rng.randrange(51, 1000))]
@@ -201,7 +249,9 @@ def changed_shard(count: int) -> None:
         check(3000 - len(rest) >= printed.count("\n") - 50, "the last checkpoint is lost")
         shutil.rmtree("data")
         shutil.rmtree("state")
-    print(f"{count} changed shards, no wrong byte, and each run resumed: {sorted(ends.items())}")
+    shutil.rmtree("a")
+    shutil.rmtree("a-other")
+    print(f"{kind}: {count} changed shards, no wrong byte, all resumed: {sorted(ends.items())}")
 
 
 def capped(megabytes: int) -> None:
@@ -227,6 +277,24 @@ def capped(megabytes: int) -> None:
         print(f"under {cap} MB, {line}: {time.monotonic() - started:.1f} s")
 
 
+def capped_formats(megabytes: int) -> None:
+    """An epoch of at least ten times the cap in six formats, with the default shuffle."""
+    for kind in ("jsonl", "gzip", "parquet", "arrow", "megatron", "tokens"):
+        # A file has about 40 MB of text.
+        write_set("big", kind, 1, 10_000, longest=8000)
+        for first in list(Path("big").iterdir()):
+            for shard in range(1, megabytes // 4):
+                shutil.copy(first, f"big/{shard:03}{''.join(first.suffixes)}")
+        flags = f"big {FORMATS[kind].flags}"
+        for line in (f"run {flags} --batch 256 --epochs 1", f"index {flags}"):
+            command = ["prlimit", f"--data={megabytes << 20}", str(FEEDLINE), *line.split()]
+            started = time.monotonic()
+            ended = subprocess.run(command, capture_output=True, text=True, check=False)
+            check(ended.returncode == 0, f"{kind}, {line}: {ended.stderr}")
+            print(f"under {megabytes} MB, {kind}, {line}: {time.monotonic() - started:.1f} s")
+        shutil.rmtree("big")
+
+
 def long_run(minutes: int, data: str) -> None:
     """Memory and file handles of a run that saves, logs and writes metrics."""
     write_pipeline()
@@ -244,16 +312,19 @@ def long_run(minutes: int, data: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("test", choices=["kills", "full-disk", "changed-shard", "capped", "long"])
-    parser.add_argument("--data", default="mix.toml", help="the data and flags of `long`")
-    args = parser.parse_args()
-    tests = {
-        "kills": lambda: kills(1000),
+    tests: dict[str, Callable[[], object]] = {
+        "kills": lambda: kills(500, 0.15),
+        "cached-kills": lambda: cached_kills(100),
+        "python-kills": lambda: python_kills(100),
         "full-disk": lambda: full_disk(12),
-        "changed-shard": lambda: changed_shard(200),
+        "changed-shard": lambda: [changed_shard(40, kind) for kind in FORMATS],
         "capped": lambda: capped(128),
+        "capped-formats": lambda: capped_formats(1024),
         "long": lambda: long_run(10, args.data),
     }
+    parser.add_argument("test", choices=tests)
+    parser.add_argument("--data", default="mix.toml", help="the data and flags of `long`")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         tests[args.test]()
