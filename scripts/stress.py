@@ -254,6 +254,11 @@ def changed_shard(count: int, kind: str) -> None:
     print(f"{kind}: {count} changed shards, no wrong byte, all resumed: {sorted(ends.items())}")
 
 
+def changed_shards(count: int) -> None:
+    for kind in FORMATS:
+        changed_shard(count, kind)
+
+
 def capped(megabytes: int) -> None:
     """Epochs of 3 M samples of 1 KB and 30 M Criteo rows, with the heap and the stacks capped."""
     member, block = tarfile.TarInfo(), bytes(range(256)) * 4
@@ -310,21 +315,25 @@ def long_run(minutes: int, data: str) -> None:
         print(*process.communicate()[1].splitlines()[-3:], sep="\n")
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tests: dict[str, Callable[[], object]] = {
         "kills": lambda: kills(500, 0.15),
         "cached-kills": lambda: cached_kills(100),
         "python-kills": lambda: python_kills(100),
         "full-disk": lambda: full_disk(12),
-        "changed-shard": lambda: [changed_shard(40, kind) for kind in FORMATS],
+        "changed-shard": lambda: changed_shards(40),
         "capped": lambda: capped(128),
         "capped-formats": lambda: capped_formats(1024),
         "long": lambda: long_run(10, args.data),
     }
     parser.add_argument("test", choices=tests)
     parser.add_argument("--data", default="mix.toml", help="the data and flags of `long`")
-    args = parser.parse_args()
+    args: argparse.Namespace = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         tests[args.test]()
+
+
+if __name__ == "__main__":
+    main()
