@@ -311,3 +311,14 @@ fn a_placement_that_cannot_work_is_refused_with_its_cause() -> Result<()> {
     refused(loader.last().unwrap(), "pad or drop the last batch");
     Ok(())
 }
+
+#[test]
+fn a_float_that_overflows_its_conversion_is_an_error_that_names_the_field() -> Result<()> {
+    let Some(client) = runtime(1) else { return Ok(()) };
+    let mesh = Mesh::line("data", Runtime::devices(&client).into_iter().take(1))?;
+    let batches = Pipeline::new(Memory::new(vec![Example::new().with("price", 7e4f32)]));
+    let placement = Placement::new(&client, &mesh, ["data"])?.convert("price", "f16");
+    let error = placement.start_global(&batches.batch_arrays(1))?.next().unwrap().unwrap_err();
+    assert!(error.to_string().contains("field price: 7e4 does not fit in f16"), "{error}");
+    Ok(())
+}
