@@ -139,6 +139,7 @@ fn array_type(value: Table<'_>) -> Option<(Element, Vec<usize>)> {
 #[cfg(test)]
 mod tests {
     use feedline_core::mesh::Device;
+    use feedline_core::{SampleId, SampleRng};
 
     use super::*;
 
@@ -174,5 +175,26 @@ mod tests {
         let damaged = (0..EXPORT.len())
             .flat_map(|at| [EXPORT[..at].to_vec(), changed(at, 0), changed(at, 0xff)]);
         assert!(damaged.filter(|bytes| read(bytes, "cpu", 8).is_err()).count() > EXPORT.len() / 2);
+    }
+
+    #[test]
+    fn false_lengths_and_offsets_never_panic_or_size_an_allocation() {
+        let words = EXPORT.len() / 4;
+        let mut refused = 0;
+        for index in 0..20_000 {
+            let mut rng = SampleRng::new(7, SampleId { source: 0, epoch: 0, index }, 0);
+            let mut bytes = EXPORT.to_vec();
+            for _ in 0..=rng.below(4) {
+                // Every magnitude is as likely: small offsets stay in the file, and large ones do not.
+                let bits = 1 + rng.below(32);
+                let word = rng.below(1 << bits) as u32;
+                bytes.as_chunks_mut().0[rng.below(words as u64) as usize] = word.to_le_bytes();
+            }
+            let allocated = allocation_counter::measure(|| {
+                refused += usize::from(read(&bytes, "cpu", 8).is_err());
+            });
+            assert!(allocated.bytes_max < 1 << 16, "case {index}: {allocated:?}");
+        }
+        assert!((1000..19_000).contains(&refused), "{refused} were refused");
     }
 }
