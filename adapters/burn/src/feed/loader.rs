@@ -65,3 +65,24 @@ pub(crate) trait DeviceLoader<O>: Send {
     /// The time in each stage. The feed replaces its waiting time with the loop's own.
     fn input(&self) -> Box<dyn Input>;
 }
+
+/// A running loader, whose next step can be looked at before it is delivered.
+pub(super) struct Peekable<O> {
+    pub(super) loader: Box<dyn DeviceLoader<O>>,
+    peeked: Option<Result<StepOutput<O>>>,
+}
+
+impl<O> Peekable<O> {
+    pub(super) fn new(loader: Box<dyn DeviceLoader<O>>) -> Self {
+        Self { loader, peeked: None }
+    }
+
+    pub(super) fn next(&mut self) -> Option<Result<StepOutput<O>>> {
+        self.peeked.take().or_else(|| self.loader.next())
+    }
+
+    pub(super) fn peek(&mut self) -> Option<&Result<StepOutput<O>>> {
+        self.peeked = self.next();
+        self.peeked.as_ref()
+    }
+}

@@ -1,8 +1,10 @@
-//! A pipeline as burn's `DataLoader`.
+//! A pipeline with a position, whose batches are made on a burn device.
 
 mod cursor;
+mod data_loader;
 mod epochs;
 mod loader;
+mod lockstep;
 mod steps;
 
 use std::ops::Range;
@@ -18,6 +20,7 @@ use self::cursor::FeedCursor;
 pub(crate) use self::epochs::Epochs;
 use self::loader::{AnyBatches, StartLoader};
 pub(crate) use self::loader::{DeviceLoader, Start, StepOutput};
+use self::lockstep::Lockstep;
 pub use self::steps::Steps;
 
 /// A feedline pipeline as burn's [`DataLoader`](burn::data::dataloader::DataLoader), with
@@ -33,6 +36,10 @@ pub use self::steps::Steps;
 ///
 /// burn shares a loader out to several devices with `slice`. A feed's slice is that share of the
 /// rows of every batch, so all devices take the same steps and together see the same global batch.
+/// If one slice cannot load a step, that step is an error on all of them.
+///
+/// A feed follows a pipeline's phases. Its ranks and devices must divide the first phase's batch
+/// too, even when it resumes in a later one.
 #[derive(derive_more::Debug)]
 #[debug("Feed {{ step: {}, .. }}", cursor.lock().step)]
 pub struct Feed<O> {
@@ -41,6 +48,8 @@ pub struct Feed<O> {
     /// Building and slicing cannot fail, so an error waits here for the first batch.
     description: Result<Arc<Description>, String>,
     sliced: bool,
+    /// Shared by the slices that burn takes, which it may iterate on separate threads.
+    lockstep: Option<Arc<Mutex<Lockstep>>>,
     device: Option<Device>,
     steps_per_epoch: Option<u64>,
     cursor: Arc<Mutex<FeedCursor<O>>>,
@@ -92,6 +101,7 @@ impl<O: Send + 'static> Feed<O> {
             batches: Arc::new(batches),
             start_loader: Arc::new(start_loader),
             sliced: false,
+            lockstep: None,
             device: None,
             steps_per_epoch: None,
             cursor: Arc::default(),
@@ -163,6 +173,7 @@ impl<O: Send + 'static> Feed<O> {
 
     /// Goes to the end of burn's epoch `epoch`, counted from 1, and returns that number:
     /// `training.checkpoint(feed.resume_after(3))`. burn's own resume tells its loader nothing.
+    /// Give `SupervisedTraining::new` a clone of the feed's `Arc`, to keep one for this call.
     pub fn resume_after(&self, epoch: usize) -> usize {
         // Settings that fail here fail again at the first batch.
         let step = self.epochs().map_or(0, |epochs| epochs.steps_in(epoch as u64));
@@ -231,6 +242,7 @@ impl<O: Send + 'static> Feed<O> {
             batches: Arc::clone(&self.batches),
             start_loader: Arc::clone(&self.start_loader),
             description: self.description.clone(),
+            lockstep: self.lockstep.clone(),
             device: self.device.clone(),
             cursor: Arc::clone(&self.cursor),
             lineage: Arc::clone(&self.lineage),

@@ -1,6 +1,7 @@
 //! The adapter as a burn user meets it. Tests over [`devices`] also run on wgpu with its feature.
 #![cfg(feature = "flex")]
 
+mod ddp;
 mod learner;
 mod loader;
 mod model;
