@@ -77,6 +77,27 @@ fn a_loop_resumes_from_a_file_with_the_same_losses_bit_for_bit() {
     }
 }
 
+/// Release 653471f wrote the file, after 7 steps of this loop. It must never be rewritten.
+#[test]
+fn a_released_snapshot_resumes_as_a_run_that_never_stopped() {
+    let (_turn, device) = (exclusive(), &Device::flex());
+    let mut whole = Loop::new(2, 8, device);
+    whole.train(12);
+
+    let snapshot = Snapshots::new("tests/data/653471f").latest().unwrap().unwrap();
+    assert_eq!((snapshot.step(), snapshot.extra()), (7, &b"mine"[..]));
+    assert!(snapshot.monitor().is_some());
+    let mut resumed = Loop::new(2, 8, device);
+    resumed.restore(&snapshot).unwrap();
+    assert_eq!(resumed.train(5).step(), 12);
+    let (got, wanted) = (resumed.log.lock().unwrap(), whole.log.lock().unwrap());
+    for (got, wanted) in got.iter().zip(&wanted[7..]) {
+        assert_eq!(got.0, wanted.0);
+        // The CPU that wrote the file may have rounded differently.
+        assert!((f32::from_bits(got.1) - f32::from_bits(wanted.1)).abs() < 1e-4);
+    }
+}
+
 #[test]
 fn a_snapshot_of_another_model_or_pipeline_is_refused_and_changes_nothing() {
     let (_turn, device) = (exclusive(), &Device::flex());
