@@ -13,6 +13,9 @@ use crate::{DatasetSource, Feed};
 
 /// Has the methods of burn's `DataLoaderBuilder`, and builds a [`Feed`]. [`Feed::batcher`] takes
 /// any pipeline, and more settings.
+///
+/// On the CPU, batches that take only microseconds are made many to a job, which changes nothing in
+/// them. [`Feed::batcher`] does not do this.
 #[derive(derive_more::Debug)]
 #[must_use]
 #[debug("DataLoaderBuilder {{ batch_size: {batch_size}, .. }}")]

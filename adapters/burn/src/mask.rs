@@ -9,6 +9,33 @@ use burn::train::ClassificationOutput;
 ///
 /// Run the model on the whole padded batch, so that its shapes never change, and apply the mask to
 /// what comes out. The host knows the rows, so nothing waits for the device.
+///
+/// ```
+/// use burn::prelude::*;
+/// use feedline::{Pipeline, WebDataset, decode};
+/// use feedline_burn::Feed;
+///
+/// fn count(shards: &str, device: &Device) -> feedline::Result<usize> {
+///     let batches = Pipeline::new(WebDataset::open(shards)?)
+///         .try_map(|sample, _rng| decode::fields(&sample))
+///         .batch_arrays(64)
+///         .eval();
+///     let feed = Feed::arrays(batches, |batch| {
+///         let images: Tensor<4> = batch.int("png")?.float() / 255.0;
+///         Ok((images, batch.mask()))
+///     });
+///
+///     let mut samples = 0;
+///     for batch in feed.on(device).steps() {
+///         let (images, mask) = batch?; // always 64 rows
+///         samples += mask.apply(images).dims()[0];
+///     }
+///     Ok(samples)
+/// }
+/// ```
+///
+/// [`Feed::iter`](crate::Feed::iter) skips a batch in which no row counts.
+/// [`Feed::steps`](crate::Feed::steps) delivers it, so that all ranks take the same steps.
 #[derive(Clone, Debug)]
 pub struct Mask {
     rows: usize,

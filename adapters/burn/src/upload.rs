@@ -15,7 +15,12 @@ use crate::dtype::{self, Kind};
 /// Floats are rounded to the device's float type, which its models compute in. Integers keep their
 /// type if the device supports it, and are otherwise converted without loss, or refused by name. With
 /// no conversion the host makes no copy, except into pinned memory where the device has it. On the
-/// CPU the tensor is then the batch's own buffer.
+/// CPU the tensor is then the batch's own buffer. A float that would become infinite is an error.
+///
+/// | The device lacks | It becomes |
+/// | --- | --- |
+/// | `u8`, `i8`, `u16`, `i16` | `i32` |
+/// | `u32`, `u64`, `i64` | `i64` if the device has that, and otherwise `i32` |
 ///
 /// ```
 /// use burn::prelude::*;

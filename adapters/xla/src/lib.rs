@@ -32,7 +32,26 @@
 //! | Run a step that JAX exported | [`Program`], [`GlobalArray`] |
 //! | Time and profile the devices | [`Client`], [`DeviceProfiler`] |
 //!
-//! With the feature `xla`, that crate's `PjRtClient` is a [`Runtime`] too.
+//! # With the `xla` crate
+//!
+//! The feature `xla` makes that crate's `PjRtClient` a [`Runtime`], so [`Placement`] and
+//! [`GlobalArray`] work with it. Each [`Shard::buffer`] is a `PjRtBuffer`, ready for
+//! `execute_replicated_b` when the mesh lists the devices in the client's order. That crate copies
+//! each piece during the call, and feedline first gathers a piece that is not contiguous.
+//! [`Program`], the barrier and the profiler need feedline's own [`Client`].
+//!
+//! # Running the tests
+//!
+//! Without `PJRT_PLUGIN`, each test that needs it prints `SKIPPED`, as do those that need 8 devices
+//! on fewer.
+//!
+//! ```sh
+//! # With a plugin other than the CPU's:
+//! cargo test -p feedline-xla --tests -- --test-threads 1
+//! # With the `xla` crate:
+//! export XLA_EXTENSION_DIR=/path/to/xla_extension XLA_FLAGS=--xla_force_host_platform_device_count=8
+//! LD_LIBRARY_PATH=$XLA_EXTENSION_DIR/lib cargo test -p feedline-xla --features xla --test xla_crate
+//! ```
 
 mod array;
 mod convert;

@@ -67,6 +67,7 @@ impl<R: Runtime> GlobalLoader<R> {
     }
 
     /// A handle on the loader's counters. They count a batch, and the wait for it, at its transfer.
+    /// So a monitor's share of time spent waiting for data can be more than the loop's own.
     pub fn probe(&self) -> Probe {
         self.probe.clone()
     }

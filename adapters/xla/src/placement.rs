@@ -28,6 +28,36 @@ struct Field {
 ///
 /// By default each dense field is split by its rows, and replicated along the mesh's other axes.
 /// Text and ragged fields stay on the host.
+///
+/// A field whose rows happen to have one shape is dense in that batch, so name ragged fields in
+/// [`Placement::keep_on_host`] if they must never be transferred. Name Criteo's `offsets` there too:
+/// they count within each host's rows. A name that the batch lacks is an error.
+///
+/// For batches from elsewhere, such as an `Evaluation`'s cache, start the loader with
+/// [`Placement::world`] and pass each to [`Placement::place`].
+///
+/// # Rows
+///
+/// Devices fill a mesh in the order in which they are listed, and a host loads the union of its
+/// devices' rows. Hosts that differ only along a model axis load the same rows, and a host whose
+/// devices lie far apart loads several ranges. A host does all the work of each lane that it has a
+/// row in, so set the pipeline's `lanes` on a pod that loads more than 64 distinct parts.
+///
+/// | JAX | feedline |
+/// | --- | --- |
+/// | `Mesh(devices.reshape(4, 2), ("data", "model"))` | `Mesh::new([("data", 4), ("model", 2)], devices)` |
+/// | `P(("replica", "fsdp"), None, "model")` | `PartitionSpec::new().split(["replica", "fsdp"]).whole().split(["model"])` |
+/// | `sharding.devices_indices_map(shape)` | `sharding.slices(&shape)` |
+/// | `jax.device_put(array, sharding)` | `GlobalArray::new(&client, array, &sharding)` |
+///
+/// Without `std`, the mesh's types are in `feedline_core::mesh`.
+///
+/// # Copies
+///
+/// The plugin is given the loader's own buffer, with strides where a piece is not contiguous. A CPU
+/// device computes on that memory in place if its piece is contiguous and starts at a multiple of 64
+/// bytes. Any other piece is copied once into the device's own memory, as it is to a GPU or a TPU.
+/// For a CPU device's pieces of 128 KiB or more, feedline does that copy, into recycled memory.
 #[derive(Clone, derive_more::Debug)]
 #[must_use]
 #[debug("Placement({rows})")]
@@ -77,8 +107,8 @@ impl<R: Runtime> Placement<R> {
         self.set(name, |field| field.rows = dimension)
     }
 
-    /// Converts a field before its transfer: integers to `"i32"`, `"ui32"` or `"i64"`, which must
-    /// hold their values, and floats to `"bf16"`, `"f16"` or `"f32"`.
+    /// Converts a field before its transfer: integers to `"i32"`, `"ui32"` or `"i64"`, and floats
+    /// to `"bf16"`, `"f16"` or `"f32"`. A value outside that type's range is an error.
     pub fn convert(self, name: &str, dtype: &str) -> Self {
         self.set(name, |field| field.convert = Some(dtype.into()))
     }

@@ -34,8 +34,9 @@ impl Snapshots {
 
     /// Writes a snapshot, prunes those older than the ones to keep, and returns its path.
     ///
-    /// After a rollback, it abandons the snapshots that came after the one restored. A folder that
-    /// holds another run's is refused.
+    /// After a rollback, it adds `.abandoned` to the names of the snapshots that came after the one
+    /// restored, which are then yours to delete. A folder that holds another run's snapshots, or
+    /// another rank's at this step, is refused.
     pub fn save(&self, snapshot: &Snapshot) -> Result<PathBuf> {
         let (step, path) = (snapshot.step(), self.path(snapshot.step()));
         let mut steps = self.steps_of_run(snapshot)?;

@@ -21,6 +21,57 @@ use crate::{Feed, Position};
 /// All that a run needs to go on from a step, on the host. [`Snapshots`] keeps it in one file.
 ///
 /// It can be sent to another thread, to be saved while training goes on.
+///
+/// ```
+/// use burn::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
+/// use burn::optim::ModuleOptimizer;
+/// use burn::prelude::*;
+/// use burn::train::TrainStep;
+/// use feedline::Result;
+/// use feedline::monitor::Monitor;
+/// use feedline_burn::{Feed, Snapshot, Snapshots, barrier};
+///
+/// fn fit<M: Module + TrainStep>(
+///     mut model: M,
+///     mut optimizer: ModuleOptimizer,
+///     mut scheduler: ModuleLrScheduler,
+///     feed: &Feed<M::Input>,
+///     device: &Device,
+/// ) -> Result<M> {
+///     let snapshots = Snapshots::new("run/snapshots");
+///     if let Some(snapshot) = snapshots.latest()? {
+///         snapshot.restore(&mut model, &mut optimizer, &mut scheduler, feed)?;
+///     }
+///     let monitor = Monitor::builder().first_step(feed.step()).barrier(barrier(device));
+///     let mut monitor = monitor.build()?;
+///     monitor.watch(feed.input());
+///     for batch in feed.steps() {
+///         device.seed(feed.step_seed()?);
+///         let section = monitor.section("train");
+///         let grads = model.step(batch?).grads;
+///         model = optimizer.step(scheduler.step(), model, grads);
+///         drop(section);
+///         monitor.step(feed.step())?;
+///         if feed.step() % 500 == 0 {
+///             snapshots.save(&Snapshot::take(&model, &optimizer, &scheduler, feed)?)?;
+///         }
+///     }
+///     monitor.finish()?;
+///     Ok(model)
+/// }
+/// ```
+///
+/// # Limits
+///
+/// - It is held whole in the host's memory, and twice while it is read.
+/// - burn loads an optimizer's state on its default device. In a build with `wgpu` or `cuda`, set
+///   `BURN_DEVICE=flex` to resume on a machine that has no such device.
+/// - burn names neither an optimizer nor a scheduler, so their kinds are told by the fields of their
+///   state, for which a resume takes one trial step on a copy. Settings such as the learning rate
+///   may change, and kinds with the same fields pass for each other: Adam and AdamW, or Muon and SGD
+///   with momentum.
+/// - A burn `Dataset` is known only by its length, unless it has a
+///   [fingerprint](crate::DatasetSource::with_fingerprint).
 #[derive(Clone, derive_more::Debug)]
 #[debug("Snapshot {{ step: {}, .. }}", position.step)]
 pub struct Snapshot {

@@ -22,6 +22,52 @@ type Action<M> = Box<dyn FnMut(u64, &Learner<M>, &Monitor) -> Result<()>>;
 ///
 /// It seeds the device before each step with [`Feed::step_seed`], so a resumed run on the CPU gives
 /// the same numbers bit for bit, dropout included. Its errors are the `error` of burn's result.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use burn::train::{Learner, LearnerModel, SupervisedTraining, TrainStep, ValidLoader};
+/// use feedline::monitor::{Monitor, Periodic, Profiles, Schedule, TensorBoard};
+/// use feedline::{Error, Result};
+/// use feedline_burn::{Feed, Resumable, Snapshots};
+///
+/// fn fit<M: LearnerModel>(
+///     learner: Learner<M>,
+///     train: Arc<Feed<<M as TrainStep>::Input>>,
+///     valid: ValidLoader<M>,
+/// ) -> Result<M> {
+///     let snapshots = Snapshots::new("run/snapshots");
+///     let monitor = Monitor::builder().writer(TensorBoard::new("run/board"));
+///     let mut report = Periodic::new(Schedule::new().every_steps(100))?;
+///     let strategy = Resumable::new(&train)
+///         .resume(snapshots.latest()?)
+///         .save(snapshots, Schedule::new().every_steps(500))
+///         .monitor(monitor.profiles(Profiles::new("run/traces")))
+///         .on_step(move |step, learner, monitor| {
+///             let rate = [("learning_rate", learner.lr_current().base())];
+///             report.step(step, || monitor.writers().scalars(step, &rate))?.unwrap_or(Ok(()))
+///         });
+///     let result = SupervisedTraining::new("run", train, valid)
+///         .with_training_strategy(strategy.into())
+///         // burn's logger would take the `tracing` subscriber that profiles need.
+///         .with_application_logger(None)
+///         .num_epochs(10)
+///         .launch(learner);
+///     result.error.map_or(Ok(result.model), |error| Err(Error::new(error)))
+/// }
+/// ```
+///
+/// # Limits
+///
+/// - It writes a snapshot on the loop's thread, and exchanges no gradients between processes.
+/// - On several devices, it queues their work from the loop's thread. Its sections time the first
+///   device, and a batch norm's running statistics are that device's.
+/// - burn's training metrics for the epoch of a resume cover only the steps after it. A resume from
+///   an epoch's last step validates that epoch again. A schedule of saves by time starts afresh.
+/// - Early stopping learns the earlier epochs from burn's logs, so keep the training's folder.
+/// - burn does not pass the training's `gradient_checkpointing()` on to a strategy. Make the model,
+///   and give [`Resumable::devices`], on `device.autodiff().gradient_checkpointing()`.
+/// - The [limits of a snapshot](Snapshot#limits) apply too.
 #[derive(derive_more::Debug)]
 #[must_use]
 #[debug("Resumable {{ resume: {resume:?}, .. }}")]
@@ -69,7 +115,8 @@ impl<M: LearnerModel> Resumable<M> {
         Self { resume: snapshot.into(), ..self }
     }
 
-    /// Interrupts the training, and so saves, after the step in which `stop` is requested.
+    /// Interrupts the training, and so saves, after the step in which `stop` is requested. In a
+    /// loop of your own, give the `Stop` to the pipeline instead.
     pub fn stop_on(self, stop: &Stop) -> Self {
         Self { stop: stop.clone(), ..self }
     }

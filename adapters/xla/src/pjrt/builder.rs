@@ -42,7 +42,11 @@ impl Client {
 }
 
 impl ClientBuilder {
-    /// The plugin's shared library. The default is the one that `PJRT_PLUGIN` names.
+    /// The plugin's shared library. The default is the one that `PJRT_PLUGIN` names, and no other
+    /// place is searched. The binding follows version 0.81 of the PJRT C API.
+    ///
+    /// A plugin's kind is told by its file's name, which must have `cuda`, `rocm` or `gpu` in it, or
+    /// `tpu`. With a rendezvous, all but `libtpu` get the options `node_id` and `num_nodes`.
     pub fn plugin(self, path: impl Into<PathBuf>) -> Self {
         Self { plugin: Some(path.into()), ..self }
     }
@@ -59,13 +63,15 @@ impl ClientBuilder {
     }
 
     /// The most runs, of all this client's programs, that may be unfinished at once: from 1 to 16,
-    /// and by default 4. [`Program::run`](crate::Program::run) waits for the oldest.
+    /// and by default 4. [`Program::run`](crate::Program::run) waits for the oldest. The bound
+    /// limits the memory that queued steps hold, and the CPU plugin's collectives deadlock at 33.
     pub fn in_flight(self, runs: usize) -> Self {
         Self { in_flight: runs, ..self }
     }
 
     /// Joins the other processes of a job, whose devices the client then lists too. If one of them
-    /// dies, this process exits with code 1, since its collectives would wait for ever.
+    /// dies, this process exits with code 1, since its collectives would wait for ever. A plugin
+    /// that does not join all the processes is an error.
     pub fn rendezvous(self, rendezvous: Rendezvous) -> Self {
         Self { rendezvous: Some(rendezvous), ..self }
     }

@@ -17,6 +17,8 @@ use crate::rendezvous::{Membership, Rendezvous};
 ///
 /// It is also a monitor's [`Barrier`], whose marker is the end of every run started so far, on all
 /// of this host's devices.
+///
+/// Chrome traces show the spans `transfer`, `launch` and `wait for devices`.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Client({}, {} devices)", self.0.platform, self.0.devices.len())]
 pub struct Client(pub(super) Arc<Inner>);

@@ -19,6 +19,19 @@ use crate::pjrt::Executable;
 use crate::{Client, GlobalArray};
 
 /// A StableHLO program, compiled for the devices of a mesh.
+///
+/// PJRT compares only the sizes of arguments, so a wrong type or sharding would give wrong numbers.
+/// A program reads the signature of `main`, and refuses an argument whose type, shape, slices or
+/// client differ, or that was donated.
+///
+/// | Accepted | Refused, with the cause |
+/// | --- | --- |
+/// | `export(..).serialize()` from JAX 0.10 or later; text from `export(..).mlir_module()` or `lower(..).as_text()` | Bare bytecode; an export for another platform, or for several; a step that calls jaxlib's own kernels, as `qr` and `eigh` do |
+/// | Shardy shardings, JAX's default. A value with none is taken to be replicated. | A result with no sharding that XLA splits (at the run), GSPMD shardings, sub-axes, unreduced axes, several replicas |
+/// | Booleans, integers and floats, in fixed shapes | Symbolic shapes, complex numbers, tokens |
+///
+/// `bf16`, `f8E5M2` and `f8E4M3FN` pass between runs as they are. On the host they are their bits,
+/// in `u16` or `u8`. A random key is its `u32` words.
 #[derive(Debug)]
 pub struct Program {
     executable: Executable,
@@ -92,7 +105,7 @@ impl Program {
     /// Starts a run, and gives its results before they are computed. It waits only when the
     /// client has as many runs in flight as it allows. Every host must start the same runs.
     ///
-    /// A 64-bit array is narrowed for a 32-bit argument, as by `device_put`, and an integer that does
+    /// A 64-bit array is narrowed for a 32-bit argument, as by `device_put`, and a value that does
     /// not fit is an error. That takes a trip to the host, which [`Placement::convert`](crate::Placement::convert) spares.
     ///
     /// An argument that the program donates cannot be used again. A run that fails on the devices

@@ -29,6 +29,20 @@ enum Store {
 }
 
 /// Where the processes of a job meet, for [`ClientBuilder::rendezvous`](crate::ClientBuilder::rendezvous).
+///
+/// ```no_run
+/// use feedline_xla::{Client, Rendezvous};
+///
+/// let client = Client::builder().rendezvous(Rendezvous::from_env()?).build()?;
+/// # Ok::<(), feedline::Error>(())
+/// ```
+///
+/// # Formats
+///
+/// In a folder, a value is the file `v1-` and 16 hex digits of its key's fingerprint. Over TCP, a
+/// request is `FKV1`, a key, and a value to put or none, and the reply is `FKV1` and the value found
+/// or none. Each is a little-endian `u32` length and that many bytes, up to 64 MiB, and the length
+/// `0xffffffff` is none.
 #[derive(Debug)]
 pub struct Rendezvous {
     store: Store,
@@ -72,7 +86,8 @@ impl Rendezvous {
     }
 
     /// Takes the rank from the launcher, and meets at its `MASTER_ADDR`. The port is the one after
-    /// `MASTER_PORT`, because torchrun listens on that one itself.
+    /// `MASTER_PORT`, because torchrun listens on that one itself. The name is looked up for each
+    /// connection, and on rank 0 must resolve to an address that the others reach.
     pub fn from_env() -> Result<Self> {
         let variable = |name| {
             std::env::var(name).map_err(|error| {
