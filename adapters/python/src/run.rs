@@ -1,6 +1,8 @@
 //! A running loader.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 use std::{process, thread};
@@ -25,6 +27,8 @@ const CLOSE_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Run {
     /// None once it is closed.
     running: Mutex<Option<Running>>,
+    /// Whether the last batch that was taken has been delivered.
+    is_delivered: AtomicBool,
     keys: Keys,
     /// A forked process has none of its threads, and its locks may be held.
     process: u32,
@@ -33,7 +37,7 @@ pub(crate) struct Run {
 struct Running {
     loader: Loader<Arrays>,
     log: Option<Recorder>,
-    /// The batch that was taken and not delivered, and the state before it.
+    /// The last batch that was taken, until it is logged, and the state before it.
     taken: Option<Arc<Batch<Arrays>>>,
     before: Option<State>,
 }
@@ -41,7 +45,12 @@ struct Running {
 impl Run {
     pub(crate) fn new(loader: Loader<Arrays>, log: Option<Recorder>, keys: Keys) -> Self {
         let running = Running { loader, log, taken: None, before: None };
-        Self { running: Mutex::new(Some(running)), keys, process: process::id() }
+        Self {
+            running: Mutex::new(Some(running)),
+            is_delivered: true.into(),
+            keys,
+            process: process::id(),
+        }
     }
 
     /// It must be called without the GIL, which the loader's threads may need.
@@ -60,6 +69,11 @@ impl Run {
     ) -> PyResult<T> {
         py.detach(|| self.with(work)).or_raise(py)
     }
+
+    /// The state before a batch that is taken and not delivered.
+    fn undelivered<'a>(&self, running: &'a Running) -> Option<&'a State> {
+        running.before.as_ref().filter(|_| !self.is_delivered.load(Relaxed))
+    }
 }
 
 impl Running {
@@ -75,16 +89,16 @@ impl Run {
         self.call(py, |running| Ok(running.loader.wait(Duration::ZERO)))
     }
 
-    /// The next batch, or none at the end. With `ahead`, the state may be asked for before it is
-    /// delivered.
-    fn take<'py>(&self, py: Python<'py>, ahead: bool) -> PyResult<Option<Bound<'py, PyDict>>> {
+    /// The next batch, or none at the end.
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let attempt = |running: &mut Running| {
             if !running.loader.wait(POLL) {
                 return Ok(None);
             }
-            let before = ahead.then(|| running.loader.state());
+            let before = running.loader.state();
             let batch = running.loader.next().transpose()?;
-            running.before = before.filter(|_| batch.is_some());
+            running.before = Some(before);
+            self.is_delivered.store(batch.is_none(), Relaxed);
             if batch.is_none() {
                 running.flush()?;
             }
@@ -98,20 +112,23 @@ impl Run {
         Ok(Some(dict))
     }
 
-    /// Counts the batch that was taken as delivered.
+    /// Counts the batch that was taken as delivered, unless a signal's handler raises.
     fn deliver(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, |Running { log, taken, before, .. }| {
-            *before = None;
+        self.call(py, |Running { log, taken, .. }| {
             let record = |(log, batch): (&mut Recorder, Arc<Batch<Arrays>>)| {
                 log.record(batch.step(), batch.ids(), batch.keys())
             };
             log.as_mut().zip(taken.take()).map_or(Ok(()), record)
-        })
+        })?;
+        // Ctrl-C during the wait would otherwise be raised between here and the loop.
+        py.check_signals()?;
+        self.is_delivered.store(true, Relaxed);
+        Ok(())
     }
 
     fn step(&self, py: Python<'_>) -> PyResult<u64> {
         self.call(py, |running| {
-            Ok(running.before.as_ref().map_or(running.loader.step(), State::step))
+            Ok(self.undelivered(running).map_or(running.loader.step(), State::step))
         })
     }
 
@@ -119,7 +136,9 @@ impl Run {
     fn state(&self, py: Python<'_>) -> PyResult<String> {
         self.call(py, |running| {
             running.flush()?;
-            Ok(encode(&running.before.clone().unwrap_or_else(|| running.loader.state())))
+            Ok(encode(
+                &self.undelivered(running).cloned().unwrap_or_else(|| running.loader.state()),
+            ))
         })
     }
 

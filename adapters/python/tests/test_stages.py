@@ -1,5 +1,6 @@
 """Python's own data, maps and filters; and signals, forks and exits."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import feedline
 import numpy
 import pytest
-from conftest import DIGITS, ROOT, script
+from conftest import DIGITS, ROOT, TEXT, script
 from feedline import Error, Loader
 
 both_ways = pytest.mark.parametrize("processes", [0, 2])
@@ -163,6 +164,32 @@ def test_a_signal_is_answered_during_a_wait_and_its_handler_can_take_the_state(p
         next(iter(loader))
     signal.signal(signal.SIGUSR1, before)
     assert states == [loader.state_dict()] and loader.step == 0
+
+
+@both_ways
+def test_ctrl_c_just_before_a_batch_is_ready_does_not_lose_it(processes):
+    parent, may_go = os.getpid(), multiprocessing.Event()
+
+    def interrupt(example, _):
+        if example["x"] == 3 and not os.path.exists("sent"):
+            may_go.wait()
+            time.sleep(0.01)
+            open("sent", "w").close()
+            os.kill(parent, signal.SIGUSR1)
+        return example
+
+    rows, seen = [{"x": x} for x in range(6)], []
+    options = {"map": interrupt, "processes": processes, "threads": 1, "prefetch": 1}
+    loader = Loader(rows, batch=1, steps=6, shuffle="none", **options)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        for batch in loader:
+            seen.extend(batch["x"])
+            if len(seen) == 3:
+                may_go.set()
+    signal.signal(signal.SIGUSR1, before)
+    assert loader.step == 3
+    assert seen + [batch["x"][0] for batch in loader] == list(range(6))
 
 
 @both_ways

@@ -78,6 +78,16 @@ def test_a_loader_in_each_of_a_data_loaders_workers_is_refused():
         list(DataLoader(Wrapper(), batch_size=None, num_workers=2))
 
 
+def test_a_data_loaders_workers_may_be_ranks():
+    class Wrapper(IterableDataset):
+        def __iter__(self):
+            rank = torch.utils.data.get_worker_info().id
+            return iter(Loader(DIGITS, batch=4, steps=1, keys=True, rank=rank, ranks=2))
+
+    parts = [batch["_key"] for batch in DataLoader(Wrapper(), batch_size=None, num_workers=2)]
+    assert sum(parts, []) == next(iter(Loader(DIGITS, batch=4, keys=True)))["_key"]
+
+
 def test_the_sampler_gives_the_commands_order_an_epoch_at_a_time():
     flags = "--samples 203 --batch 16 --seed 5 --steps 39 --rank 1 --ranks 2".split()
     order = [list(map(int, line.split())) for line in command("order", *flags).stdout.splitlines()]

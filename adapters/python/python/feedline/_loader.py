@@ -105,11 +105,15 @@ class Loader:
     def _check_caller(self) -> None:
         """Refuses the frameworks' loops that would repeat or lose batches."""
         data = sys.modules.get("torch.utils.data")
-        if data and (worker := data.get_worker_info()) and worker.num_workers > 1:
-            raise Error(
-                "each of a DataLoader's workers would give all batches\n"
-                "  iterate the loader itself, or give the DataLoader a feedline.Dataset"
-            )
+        if data and (worker := data.get_worker_info()):
+            count = worker.num_workers
+            is_split = self.ranks % count == 0 and self.rank % count == worker.id
+            if isinstance(worker.dataset, data.IterableDataset) and not is_split:
+                raise Error(
+                    "each of a DataLoader's workers would give all batches\n"
+                    "  iterate the loader itself, give the DataLoader a feedline.Dataset, or give"
+                    " each worker the rank `rank * num_workers + id` of `ranks * num_workers`"
+                )
         callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
         in_lightning = any(name.endswith("loops.fetchers") for name in callers)
         if in_lightning and self._session.pipeline.end(self._session.saved) is None:
@@ -145,13 +149,14 @@ class Loader:
             if not (batch := ahead or self._take(run)):
                 return []
             batch = [self._finish(batch[0])]
+            takes_ahead = self._converts_ahead and run.is_ready()
             run.deliver()
         except BaseException:
             # The next `for` tries this step again. A forked process has no state to go on from.
             with contextlib.suppress(Error):
                 self.close()
             raise
-        if self._converts_ahead and run.is_ready():
+        if takes_ahead:
             try:
                 session.ahead = self._take(run)
             except BaseException as error:
@@ -159,7 +164,7 @@ class Loader:
         return batch
 
     def _take(self, run: _native.Run) -> list[Any]:
-        batch = run.take(type(self)._convert is not Loader._convert)
+        batch = run.take()
         return [] if batch is None else [self._convert(batch)]
 
     def state_dict(self) -> dict[str, Any]:
