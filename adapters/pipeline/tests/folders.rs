@@ -64,7 +64,7 @@ configs:
   - split: train
     path: ./data/*/*
   - split: hard
-    path: [extra/a.*, extra/b.*]
+    path: [extra/a.*, extra/a*]
 ---
 # A data set
 ";
@@ -72,7 +72,9 @@ configs:
 #[test]
 fn a_card_chooses_its_default_configuration_and_names_the_splits() {
     let windows = format!("\u{feff}{}", CARD.replace('\n', "\r\n"));
-    for (card, ending) in [(CARD, "parquet"), (&windows, "parquet"), (CARD, "tar")] {
+    let (quoted, mac) = (CARD.replace("configs:", "'configs' :"), CARD.replace('\n', "\r"));
+    let cards = [CARD, &windows, &quoted, &mac].map(|card| (card, "parquet"));
+    for (card, ending) in cards.into_iter().chain([(CARD, "tar")]) {
         let names = ["data/0/a", "data/1/a", "data/b", "extra/a", "extra/c", "sample/a"];
         let folder = folder(&names.map(|name| format!("{name}.{ending}")).join(" "));
         write(folder.path(), "README.md", card);
@@ -90,7 +92,7 @@ fn a_card_chooses_its_default_configuration_and_names_the_splits() {
 fn a_card_may_give_only_a_folder_and_any_other_readme_changes_nothing() {
     let folder = folder("de/train.parquet en/test.parquet en/train.parquet");
     let configs =
-        "- {config_name: de, data_dir: de}\n- {config_name: en, data_dir: en, default: true}";
+        "- {config_name: de, data_dir: de}\n- {config_name: en, data_dir: en, default: yes}";
     write(folder.path(), "README.md", format!("---\nconfigs:\n{configs}\n---\n"));
     assert_eq!(keys(folder.path(), "").unwrap(), "en/train.parquet/0");
     for other in ["# Notes\nconfigs: none", "---\n* a rule: [\n---", "---\nconfigs:\n---"] {
@@ -100,11 +102,31 @@ fn a_card_may_give_only_a_folder_and_any_other_readme_changes_nothing() {
 }
 
 #[test]
+fn beside_other_folders_a_card_must_agree_with_its_files_names() {
+    let both = folder("a/train.parquet a/old/train.parquet b/train.parquet");
+    let card = |files| format!("---\nconfigs:\n- {{config_name: a, data_files: '{files}'}}\n---\n");
+    write(both.path(), "a/README.md", card("**/train.parquet"));
+    assert_eq!(keys(both.path().join("{a,b}"), "").unwrap().split(' ').count(), 3);
+    write(both.path(), "a/README.md", card("train.parquet"));
+    assert!(refusal(both.path().join("{a,b}"), "").contains("a/README.md chooses among"));
+}
+
+#[test]
+fn plain_json_is_not_taken_for_a_compression() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "train.json", "{}\n");
+    assert!(refusal(folder.path(), "").contains("give `format`"));
+    let named = Config::new([folder.path()]).unwrap().batch(1).format("jsonl").open();
+    assert!(named.unwrap_err().to_string().contains("name plain .json files with a glob"));
+}
+
+#[test]
 fn a_card_that_cannot_choose_is_refused() {
     let folder = folder("sample/a.parquet");
     for (card, words) in [
-        (CARD.replace("default", "full"), "configurations sample, full, and not one default"),
-        (CARD.into(), "no file of the configuration default"),
+        (CARD.replace("default", "full"), "configurations sample, full, and no single default"),
+        (CARD.into(), "the files of the configuration default are missing"),
+        (CARD.replace("./data/*/*", "[sample/*, b.parquet]"), "b.parquet is missing"),
         (CARD.replace("sample/*", "7"), "data_files must be patterns"),
         (CARD.replace("./data/*/*", "data/[a"), "data/[a"),
     ] {

@@ -6,7 +6,7 @@ use feedline_storage::{Location, warn};
 use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 
-use super::splits::TRAIN;
+use super::splits::{self, TRAIN};
 use crate::format::{Listed, Splits};
 
 pub(super) const CARD: &str = "README.md";
@@ -22,15 +22,19 @@ struct Card {
 #[derive(Deserialize)]
 struct Config {
     config_name: String,
+    /// As text, since `datasets` reads YAML 1.1, in which `yes` is true.
     #[serde(default)]
-    default: bool,
+    default: String,
     #[serde(default)]
     data_dir: String,
     data_files: Option<DataFiles>,
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "data_files must be patterns, or a list of `split` and `path`")]
+#[serde(
+    untagged,
+    expecting = "data_files must be patterns, or a list of `split` and `path`, all of them strings"
+)]
 enum DataFiles {
     Train(Patterns),
     BySplit(Vec<Split>),
@@ -61,6 +65,9 @@ pub(super) fn choose(folder: &Location, files: &[Listed]) -> Result<Option<Chose
     let card = folder.join(CARD);
     let text = card.read(MAX_BYTES)?;
     let choose = || {
+        if text.starts_with(b"\xff\xfe-\0") || text.starts_with(b"\xfe\xff\0-") {
+            return Err(Error::new("it is in UTF-16, not UTF-8"));
+        }
         let configs = configs(&String::from_utf8_lossy(&text))?;
         let Some(config) = default(&configs)? else { return Ok(None) };
         let chosen = config.choose(files)?;
@@ -75,15 +82,40 @@ pub(super) fn choose(folder: &Location, files: &[Listed]) -> Result<Option<Chose
     })
 }
 
+/// Refuses a folder that is named beside other data, if its card tells more than its files' names.
+pub(super) fn check_beside_others(folder: &Location, files: &[Listed]) -> Result<()> {
+    let named =
+        |file: &Listed| Ok(Listed { name: file.location.name_in(Some(folder))?, ..file.clone() });
+    let files = files.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let names = |splits: Splits| {
+        let each = splits
+            .into_iter()
+            .map(|(split, all)| (split, Vec::from_iter(all.into_iter().map(|it| it.name))));
+        Vec::from_iter(each)
+    };
+    let agrees = match choose(folder, &files)? {
+        None => true,
+        Some(Chosen::Files(chosen)) => chosen.len() == files.len(),
+        Some(Chosen::Splits(own)) => {
+            names(own) == names(splits::group(&files, &splits::of_each(&files)))
+        }
+    };
+    match agrees {
+        true => Ok(()),
+        false => Err(Error::new(format!("{} chooses among its folder's files", folder.join(CARD)))
+            .cure("name that folder alone or as a source of its own, or its files with a glob")),
+    }
+}
+
 fn configs(text: &str) -> Result<Vec<Config>> {
-    let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
-    let is_fence = |line: &str| line.trim_end() == "---";
+    let mut lines = text.trim_start_matches('\u{feff}').trim_start().split(['\r', '\n']);
+    let is_fence = |line: &str| line.trim() == "---";
     if !lines.next().is_some_and(is_fence) {
         return Ok(Vec::new());
     }
     let front: Vec<&str> = lines.take_while(|line| !is_fence(line)).collect();
     // Any other README may start with a rule, and go on with what is no YAML.
-    if !front.iter().any(|line| line.starts_with("configs:")) {
+    if !front.iter().any(|line| line.contains("config_name")) {
         return Ok(Vec::new());
     }
     let card: Card = serde_yaml_ng::from_str(&front.join("\n")).map_err(Error::other)?;
@@ -91,12 +123,15 @@ fn configs(text: &str) -> Result<Vec<Config>> {
 }
 
 fn default(configs: &[Config]) -> Result<Option<&Config>> {
-    let is_default = |it: &&Config| configs.len() == 1 || it.default || it.config_name == "default";
+    let is_default = |it: &&Config| {
+        let is_marked = ["true", "yes", "on"].contains(&&*it.default.to_lowercase());
+        configs.len() == 1 || is_marked || it.config_name == "default"
+    };
     match configs.iter().filter(is_default).collect::<Vec<_>>()[..] {
         [] if configs.is_empty() => Ok(None),
         [only] => Ok(Some(only)),
         _ => Err(Error::new(format!(
-            "it has the configurations {}, and not one default",
+            "it has the configurations {}, and no single default",
             listed(configs)
         ))),
     }
@@ -130,7 +165,9 @@ impl Config {
         };
         if is_empty {
             let name = &self.config_name;
-            return Err(Error::new(format!("no file of the configuration {name} is there")));
+            return Err(Error::new(format!(
+                "the files of the configuration {name} are missing, or are not in the data's format"
+            )));
         }
         Ok(chosen)
     }
@@ -140,15 +177,20 @@ impl Config {
             Patterns::One(pattern) => std::slice::from_ref(pattern),
             Patterns::Many(patterns) => patterns,
         };
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let compile = |pattern: &String| {
             let parts = self.data_dir.split('/').chain(pattern.split('/'));
             let path = Vec::from_iter(parts.filter(|part| !matches!(*part, "" | "."))).join("/");
             Pattern::new(&path).map_err(|error| Error::at(pattern, error))
         };
         let patterns = patterns.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        let matches =
-            |file: &&Listed| patterns.iter().any(|it| it.matches_with(&file.name, options));
+        let is_used = |it: &&Pattern| files.iter().any(|file| it.matches_with(&file.name, options));
+        let (used, unused): (Vec<_>, Vec<_>) = patterns.iter().partition(is_used);
+        // A split that is not there at all is an error only if it is wanted.
+        if let (Some(unused), false) = (unused.first(), used.is_empty()) {
+            return Err(Error::new(format!("{unused} is missing, or is not in the data's format")));
+        }
+        let matches = |file: &&Listed| used.iter().any(|it| it.matches_with(&file.name, options));
         Ok(files.iter().filter(matches).cloned().collect())
     }
 }

@@ -42,7 +42,11 @@ pub(crate) fn shards_among(
         shards.iter().map(Listed::location),
     )?;
     if shards.is_empty() {
-        return Err(Error::new(format!("{folder} holds no {endings} file")));
+        let error = Error::new(format!("{folder} holds no {endings} file"));
+        return Err(match others.iter().any(|file| file.location.file_name().ends_with(".json")) {
+            true => error.cure("name plain .json files with a glob, and give the format jsonl"),
+            false => error,
+        });
     }
     Ok(shards)
 }

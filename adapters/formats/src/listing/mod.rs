@@ -187,6 +187,9 @@ impl Listing {
                 let card = location.join(card::CARD);
                 has_card = files.iter().any(|file| file.location == card);
                 shards.extend(shards_among(files, location, endings)?);
+                if has_card && named.len() > 1 && wanted != Wanted::Everything {
+                    card::check_beside_others(location, &shards[start..])?;
+                }
                 folder = if name == MANIFEST { location.parent() } else { Some(location.clone()) };
             } else if !ends_with(&name, &BESIDE) {
                 shards.push(Listed::at(location.clone()));
