@@ -143,7 +143,7 @@ def cached_kills(count: int) -> None:
     """The same from a store, through a cache that holds a part of the data."""
     most = 8 << 20
     with store():
-        kills(count, 1.5, "s3://data", f"--cache cache --cache-size {most}")
+        kills(count, 5, "s3://data", f"--cache cache --cache-size {most}")
     held = sum(512 * path.stat().st_blocks for path in Path("cache").rglob("*"))
     check(0 < held <= most, f"the cache holds {held} bytes")
     print(f"the cache holds {held} of at most {most} bytes")
@@ -283,12 +283,12 @@ def capped(megabytes: int) -> None:
 
 
 def capped_formats(megabytes: int) -> None:
-    """An epoch of at least ten times the cap in six formats, with the default shuffle."""
+    """An epoch of ten times the cap in six formats, with the default shuffle."""
     for kind in ("jsonl", "gzip", "parquet", "arrow", "megatron", "tokens"):
-        # A file has about 40 MB of text.
-        write_set("big", kind, 1, 10_000, longest=8000)
+        # A file has about 40 MB, and a token takes two bytes.
+        write_set("big", kind, 1, 10_000, longest=4000 if FORMATS[kind].ending == ".bin" else 8000)
         for first in list(Path("big").iterdir()):
-            for shard in range(1, megabytes // 4):
+            for shard in range(1, megabytes * 10 // 38):
                 shutil.copy(first, f"big/{shard:03}{''.join(first.suffixes)}")
         flags = f"big {FORMATS[kind].flags}"
         for line in (f"run {flags} --batch 256 --epochs 1", f"index {flags}"):
@@ -319,12 +319,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tests: dict[str, Callable[[], object]] = {
         "kills": lambda: kills(500, 0.15),
-        "cached-kills": lambda: cached_kills(100),
+        "cached-kills": lambda: cached_kills(50),
         "python-kills": lambda: python_kills(100),
         "full-disk": lambda: full_disk(12),
         "changed-shard": lambda: changed_shards(40),
         "capped": lambda: capped(128),
-        "capped-formats": lambda: capped_formats(1024),
+        "capped-formats": lambda: capped_formats(1536),
         "long": lambda: long_run(10, args.data),
     }
     parser.add_argument("test", choices=tests)

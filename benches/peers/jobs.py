@@ -205,18 +205,20 @@ JOBS: dict[str, Callable[[Path, Path], Job]] = {
 }
 
 
-def order_share(job: Job) -> float:
-    """The ordering thread's part of the CPU time of the loader's threads, in an endless run."""
+def order_share(job: Job, threads: int) -> float:
+    """The busiest ordering thread's part of the loader's CPU time, in an endless run."""
     options = {name: it for name, it in job.options.items() if name not in ("epochs", "steps")}
-    batches, end = iter(feedline.Loader(job.data, **options)), time.monotonic() + 2
-    while time.monotonic() < end:
-        next(batches)
-    times = {"feedline-order": 0, "": 0}
-    for thread in Path("/proc/self/task").iterdir():
-        if (name := (thread / "comm").read_text().strip()).startswith("feedline-"):
-            nanoseconds = int((thread / "schedstat").read_text().split()[0])
-            times[name if name in times else ""] += nanoseconds
-    return times["feedline-order"] / sum(times.values())
+    ordering, total = 0, 0
+    with feedline.Loader(job.data, threads=threads, **options) as loader:
+        batches, end = iter(loader), time.monotonic() + 2
+        while time.monotonic() < end:
+            next(batches)
+        for thread in Path("/proc/self/task").iterdir():
+            if (name := (thread / "comm").read_text().strip()).startswith("feedline-"):
+                nanoseconds = int((thread / "schedstat").read_text().split()[0])
+                total += nanoseconds
+                ordering = max(ordering, nanoseconds * (name == "feedline-order"))
+    return ordering / total
 
 
 def measure(job: Job) -> dict[str, float]:
@@ -259,7 +261,8 @@ def main() -> None:
             print(
                 f"{name}: {figures}; {ratios['command']:.2f}x {job.peer},",
                 f"{ratios['Python']:.2f}x from Python; {seconds['limit'] / seconds['command']:.0%}",
-                f"of the limit; ordering takes {order_share(job):.1%} of the CPU time",
+                f"of the limit; an ordering thread takes {order_share(job, CORES):.1%} of the CPU",
+                f"time, or {order_share(job, 64):.1%} with 64 workers",
                 flush=True,
             )
             bars.append((name, job.peer, ratios["command"]))
