@@ -86,6 +86,8 @@ fn not_a_tar(start: &[u8]) -> Error {
         _ if start.is_empty() => Error::new("the file is empty").cure(UNFINISHED),
         [b'<', ..] => Error::new("this is an HTML or XML page, not a tar archive")
             .cure("a download probably saved the server's error page; fetch the shard again"),
+        [b'{' | b'[', ..] => Error::new("this is not a tar archive, and may be JSON")
+            .cure("for an object on each line, give the format jsonl"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => other_compression("xz"),
         [b'B', b'Z', b'h', ..] => other_compression("bzip2"),
         [0x04, 0x22, 0x4d, 0x18, ..] => other_compression("lz4"),
