@@ -225,3 +225,10 @@ fn a_large_row_group_is_read_in_pieces_and_unwanted_columns_are_never_decoded() 
     );
     assert_eq!(pass(config(&path, &["id"], |_| ()), 500).unwrap().len(), 52);
 }
+
+#[test]
+fn a_page_that_is_shorter_than_its_levels_is_an_error_that_names_the_file() {
+    let config = Config::new(["tests/data/short-page.parquet"]).unwrap();
+    let error = pass(config, 1).unwrap_err().to_string();
+    assert!(error.contains("short-page.parquet") && error.contains("damaged page"), "{error}");
+}

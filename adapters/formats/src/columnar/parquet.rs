@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use feedline_core::{Error, Result};
+use feedline_loader::catch_panic;
 use feedline_storage::Blob;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -213,7 +214,10 @@ impl File {
                 .with_row_selection_policy(RowSelectionPolicy::Selectors);
         }
         let mut batches = builder.build().map_err(|error| chunks.cause(error))?;
-        Ok(Box::new(move |out| match batches.next() {
+        // The crate panics on some pages that are shorter than their headers say.
+        let mut next =
+            move || catch_panic(|| batches.next()).map_err(|it| it.context("a damaged page"));
+        Ok(Box::new(move |out| match next()? {
             Some(batch) => cells::write(&batch.map_err(|error| chunks.cause(error))?, &leaves, out),
             None => Ok(()),
         }))
