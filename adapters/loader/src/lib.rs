@@ -27,7 +27,7 @@
 //! [`Loader`]. [`Checkpoints`] keeps the loader's state in a folder.
 
 // Each module imports only from its own layer and those before it:
-// 1. `stop`, `stats`, `pool`, `world`, `footprint`, `batch`, `array`: plain types.
+// 1. `stop`, `stats`, `panics`, `pool`, `world`, `footprint`, `batch`, `array`: plain types.
 // 2. `source`, `node`: reading samples, and running their stages.
 // 3. `plan`, then `engine`, then `loader`: what to do, the threads that do it, and the iterator.
 // 4. `batches`, `pipeline`, `mix`, `pack`, `locate`, `evaluation`, `checkpoint`: the builders.
@@ -43,6 +43,7 @@ mod locate;
 mod mix;
 mod node;
 mod pack;
+mod panics;
 mod pipeline;
 mod plan;
 mod pool;
@@ -64,9 +65,10 @@ pub use locate::Sighting;
 pub use mix::Mix;
 pub use node::Stream;
 pub use pack::Packable;
+pub use panics::{catch_panic, catch_parser_panic};
 pub use pipeline::Pipeline;
 pub use plan::{Description, Forecast, Packing, Phase, PhaseDescription, SourceDescription};
-pub use pool::{Lease, Recycler, catch_panic, parallel_map};
+pub use pool::{Lease, Recycler, parallel_map};
 pub use source::{Cached, Info, Memory, Request, Source};
 pub use stats::{Probe, Stats};
 pub use stop::Stop;

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::num::NonZero;
 use std::ops::{Deref, DerefMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
@@ -12,17 +11,10 @@ use std::thread::{self, JoinHandle};
 use antidote::{Condvar, Mutex};
 use feedline_core::{Error, Result};
 
+use crate::panics::catch_panic;
+
 pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
-}
-
-/// Runs `work`, and turns a panic into an error, as the loader does with every stage.
-pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied());
-        Error::new(format!("a worker panicked: {}", text.unwrap_or("no message")))
-    })
 }
 
 /// Applies `work` to each item on up to `threads` threads, as sources do to open many files.

@@ -13,6 +13,7 @@ use arrow_ipc::{MetadataVersion, RecordBatch, root_as_footer, root_as_message};
 use arrow_schema::{DataType, Schema, SchemaRef};
 use bytes::Bytes;
 use feedline_core::{Error, Result};
+use feedline_loader::catch_parser_panic;
 use feedline_storage::Blob;
 
 use super::cells;
@@ -278,8 +279,9 @@ impl File {
         for message in wanted.values().flatten() {
             let (body, parsed) = (message.read(file, &message.buffers()?)?, message.parsed());
             let batch = parsed.header_as_dictionary_batch().expect("it was filed as a dictionary");
-            read_dictionary(&body, batch, &self.schema, &mut decoded, &parsed.version())
-                .map_err(damaged)?;
+            let read =
+                || read_dictionary(&body, batch, &self.schema, &mut decoded, &parsed.version());
+            catch_parser_panic(read)?.map_err(damaged)?;
         }
         Ok(Arc::clone(&last.insert((Arc::clone(wanted), Arc::new(decoded))).1))
     }
@@ -309,9 +311,9 @@ impl File {
         let (body, dictionaries) =
             (message.read(&file, &buffers)?, self.dictionaries(&file, dictionaries)?);
         let schema = Arc::clone(&self.schema);
-        let batch =
-            read_record_batch(&body, stored, schema, &dictionaries, Some(&wanted), &version)
-                .map_err(damaged)?;
+        let read =
+            || read_record_batch(&body, stored, schema, &dictionaries, Some(&wanted), &version);
+        let batch = catch_parser_panic(read)?.map_err(damaged)?;
 
         let mut row = skip as usize;
         Ok(Box::new(move |out| {

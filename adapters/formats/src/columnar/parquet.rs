@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use feedline_core::{Error, Result};
-use feedline_loader::catch_panic;
+use feedline_loader::catch_parser_panic;
 use feedline_storage::Blob;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -215,9 +215,7 @@ impl File {
         }
         let mut batches = builder.build().map_err(|error| chunks.cause(error))?;
         // The crate panics on some pages that are shorter than their headers say.
-        let mut next =
-            move || catch_panic(|| batches.next()).map_err(|it| it.context("a damaged page"));
-        Ok(Box::new(move |out| match next()? {
+        Ok(Box::new(move |out| match catch_parser_panic(|| batches.next())? {
             Some(batch) => cells::write(&batch.map_err(|error| chunks.cause(error))?, &leaves, out),
             None => Ok(()),
         }))

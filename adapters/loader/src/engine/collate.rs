@@ -10,8 +10,8 @@ use super::runtime::Runtime;
 use super::sources::Sources;
 use super::tally::Tally;
 use crate::batch::Buffers;
+use crate::panics::catch_panic;
 use crate::plan::Plan;
-use crate::pool::catch_panic;
 use crate::{Arrays, Footprint, Lease, Recycler, Rows};
 
 /// Starts to make a step. Steps are requested in order.

@@ -12,7 +12,7 @@ use super::sources::Sources;
 use crate::array::write_mask;
 use crate::batch::Buffers;
 use crate::node::{Chunk, Deferred, Read};
-use crate::pool::catch_panic;
+use crate::panics::catch_panic;
 use crate::source::{ReadState, Request};
 use crate::stats::read_stage;
 

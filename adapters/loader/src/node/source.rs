@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use feedline_core::{Error, Result};
 
 use super::chunk::{Chunk, Deferred, Node, Read, Rejection};
-use crate::pool::catch_panic;
+use crate::panics::catch_panic;
 use crate::source::ReadState;
 use crate::stats::read_stage;
 use crate::{Arrays, Request, Source};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedline_core::{Error, Result, SampleId};
 
 use super::chunk::{Chunk, Context, Deferred, Node, Outcome, Read, Rejection};
-use crate::pool::catch_panic;
+use crate::panics::catch_panic;
 use crate::source::ReadState;
 
 /// `apply` is given the seed and the sample's id, and returns `None` to filter the sample out.

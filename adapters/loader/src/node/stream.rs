@@ -5,7 +5,7 @@ use std::fmt;
 use feedline_core::{Error, Result, SampleId, ShuffleBuffer};
 
 use super::chunk::{Chunk, Context, Deferred, Node, Read, Rejection};
-use crate::pool::catch_panic;
+use crate::panics::catch_panic;
 use crate::source::{ReadState, downcast_state};
 use crate::stats::read_stage;
 

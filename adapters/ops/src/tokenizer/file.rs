@@ -3,7 +3,7 @@
 use std::thread;
 
 use feedline_core::{Error, Result};
-use feedline_loader::catch_panic;
+use feedline_loader::catch_parser_panic;
 use serde_json::{Map, Value};
 
 use crate::decode;
@@ -30,7 +30,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<tokenizers::Tokenizer> {
         })
     };
     // The crate panics on a damaged character map of SentencePiece's.
-    catch_panic(parse).flatten().map_err(|error| error.cure(CURE))
+    catch_parser_panic(parse).flatten().map_err(|error| error.cure(CURE))
 }
 
 fn deterministic(text: &str) -> Result<Map<String, Value>> {
