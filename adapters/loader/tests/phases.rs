@@ -191,7 +191,7 @@ fn a_refusal_names_the_setting_and_the_phase_that_would_do() {
         ),
         (two([1.0, 1.0]), "batch 16 from step 3, which is gone"),
         (two([1.0, 1.0]).phase(phase(3, 24)), "batch 16 from step 3, not 24"),
-        (batches.clone().phase(Phase::from_step(4).skip(1)), "no skip 1 from step 4"),
+        (batches.clone().phase(Phase::from_step(4).skip(1)), "saved with no phase from step 4\n"),
     ] {
         let error = failure(&other.resume(loader.state()).steps(6));
         assert!(error.contains(words), "{error}");

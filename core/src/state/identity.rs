@@ -152,14 +152,10 @@ impl Identity {
         if let Some((then, now)) = self.long.zip(now.long) {
             compare("pack_long", format!("{then}"), format!("{now}"));
         }
-        let mut changes = self.changes(now, step);
-        // A new phase also records settings that the user never wrote.
-        changes.dedup_by(|later, first| {
-            matches!((&later, &first), (Change::Added(_), Change::Added(_)))
-                && ["lanes", "weigh"].contains(&&*later.setting().name)
-                && later.setting().phase.is_some_and(|it| Some(it) == first.setting().phase)
-        });
-        found.extend(changes.iter().take(MAX_NAMED).map(Change::phrase));
+        let changes = self.changes(now, step);
+        let mut phrases: Vec<_> = changes.iter().map(|it| it.phrase(&self.settings)).collect();
+        phrases.dedup();
+        found.extend(phrases.into_iter().take(MAX_NAMED));
         let mut contents = self.contents.iter().zip(&now.contents).filter_map(|(a, b)| a.zip(*b));
         if self.samples != now.samples {
             found.push(format!("other data ({} samples, not {})", self.samples, now.samples));

@@ -110,9 +110,12 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// What follows "saved with".
-    pub(super) fn phrase(&self) -> String {
+    /// What follows "saved with". All settings of a phase that `saved` lacks give the same phrase.
+    pub(super) fn phrase(&self, saved: &[Setting]) -> String {
         let Setting { name, source, phase, shown, .. } = self.setting();
+        if let Some(step) = phase.filter(|_| saved.iter().all(|it| it.phase != *phase)) {
+            return format!("no phase from step {step}");
+        }
         let source = source.map(|it| format!(" in source number {}", u64::from(it) + 1));
         let phase = phase.map(|step| format!(" from step {step}"));
         let place = source.unwrap_or_default() + &phase.unwrap_or_default();
