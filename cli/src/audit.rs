@@ -21,7 +21,7 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     logs: Logs,
-    /// The size of the data set, to find missing samples and short epochs. feedline's own logs hold it
+    /// The size of the dataset, to find missing samples and short epochs. feedline's own logs hold it
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     samples: Option<u64>,
     /// Repeats that are meant: `replacement`, as by a weighted sampler, or `copies` of each sample in a row
@@ -43,9 +43,9 @@ pub(crate) fn run(args: Args) -> Result<u8> {
         log.report(&verdict, path)?;
     }
     if args.json {
-        terminal::print(serde_json::to_string(&verdict).map_err(Error::other)?)?;
+        terminal::print_verdict(serde_json::to_string(&verdict).map_err(Error::other)?)?;
     } else {
-        terminal::print(&verdict)?;
+        terminal::print_verdict(&verdict)?;
     }
     Ok(u8::from(verdict.has_errors()))
 }

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// The seed, which chooses the samples and keys the random ops [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Also write one self-contained page, with the pictures and histograms of lengths
+    /// Also write one self-contained page, with the images and histograms of lengths
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
 }
@@ -33,10 +33,9 @@ pub(crate) struct Args {
 pub(crate) fn run(Args { source, samples, seed, report }: Args) -> Result<u8> {
     let samples = samples.unwrap_or(if report.is_some() { 12 } else { 4 });
     let inspection = source.config()?.with(seed, Config::seed).inspect(samples.into())?;
-    // First, so that a closed pipe does not lose it.
     if let Some(path) = report {
         inspection.report(path)?;
     }
-    terminal::print(&inspection)?;
+    terminal::print_verdict(&inspection)?;
     Ok(u8::from(inspection.failures() > 0))
 }

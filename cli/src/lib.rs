@@ -13,7 +13,6 @@ mod shards;
 mod terminal;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 
 use clap::Parser;
 
@@ -48,7 +47,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Criteo(args) => criteo::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        if error.cause().is_some_and(|io: &std::io::Error| io.kind() == ErrorKind::BrokenPipe) {
+        if terminal::is_closed_pipe(&error) {
             return 0;
         }
         terminal::note(format_args!("error: {error}"));

@@ -11,6 +11,15 @@ pub(crate) fn print(line: impl Display) -> Result<()> {
     writeln!(io::stdout(), "{line}").map_err(stdout_error)
 }
 
+/// Prints a result that also decides the exit code, which a closed pipe must not turn into 0.
+pub(crate) fn print_verdict(verdict: impl Display) -> Result<()> {
+    print(verdict).or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
+pub(crate) fn is_closed_pipe(error: &Error) -> bool {
+    error.cause().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
 pub(crate) fn stdout_error(error: io::Error) -> Error {
     Error::at("standard output", error)
 }

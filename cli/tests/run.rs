@@ -61,12 +61,18 @@ fn a_killed_run_resumes_on_another_world_size_with_nothing_lost() {
 }
 
 #[test]
-fn a_closed_pipe_ends_it_quietly() {
+fn a_closed_pipe_ends_it_quietly_and_keeps_a_verdict() {
     let folder = tempdir().unwrap();
-    for line in [
-        "run DIGITS --batch 8 --print",
-        "order --samples 9 --batch 3",
-        "shards {0..9} --passes 99999999",
+    let copied = |at| format!("{{\"rank\": {}, \"step\": {1}, \"keys\": [{1}]}}\n", at % 2, at / 2);
+    std::fs::write(folder.path().join("log.jsonl"), String::from_iter((0..200).map(copied)))
+        .unwrap();
+    for (line, code) in [
+        ("run DIGITS --batch 8 --print", 0),
+        ("order --samples 9 --batch 3", 0),
+        ("shards {0..9} --passes 99999999", 0),
+        ("audit log.jsonl", 1),
+        ("audit log.jsonl --json", 1),
+        ("inspect DIGITS --pp squeeze_last_dim", 1),
     ] {
         let mut child =
             command(&folder, line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -74,7 +80,7 @@ fn a_closed_pipe_ends_it_quietly() {
         let output = child.wait_with_output().unwrap();
         assert_eq!(
             (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
-            (Some(0), ""),
+            (Some(code), ""),
             "{line}"
         );
     }
