@@ -28,13 +28,13 @@ fn config(spec: &str) -> Result<Config> {
     spec.map(Config::from).map_err(Error::other)
 }
 
-/// What `feedline._stage.UserCode` says of itself.
+/// What `feedline._stage.Stage` says of itself.
 #[derive(FromPyObject)]
 pub(crate) struct Code {
     stage: Py<Stage>,
-    /// The length of a data set of Python's.
+    /// The length of a dataset of Python's.
     count: Option<u64>,
-    /// Whether `transform` takes that data set's items itself, given their `_index`.
+    /// Whether `transform` takes that dataset's items itself, given their `_index`.
     loads_late: bool,
     transforms: bool,
     filters: bool,

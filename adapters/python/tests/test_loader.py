@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import pickle
+import resource
 import tarfile
 from itertools import islice
 
@@ -209,3 +210,19 @@ def test_the_package_imports_no_framework_and_has_the_command():
     assert command("--version").stdout.split() == ["feedline", feedline.__version__]
     refused = command("run", "absent", "--batch", 1, "--steps", 1)
     assert refused.returncode == 2 and "absent" in refused.stderr
+
+
+def test_a_log_that_cannot_be_written_loses_no_batch(tmp_path):
+    options = {"batch": 1024, "steps": 60, "keys": True, "fields": ["cls"]}
+    loader = Loader(DIGITS, log=tmp_path / "logs", **options)
+    seen, limits = keys(islice(loader, 1)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        for _ in range(3):
+            with pytest.raises(Error, match="File too large"):
+                for batch in loader:
+                    seen.append(batch["_key"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert loader.step == len(seen) < 60
+    assert seen + keys(loader) == keys(Loader(DIGITS, **options))

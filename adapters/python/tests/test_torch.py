@@ -177,8 +177,9 @@ def test_nemos_order_comes_through_a_data_loaders_workers():
     passes = [[it["url"] for it in loader] for _ in range(2)]
     assert (passes[0][0::2] + passes[1][0::2], passes[0][1::2] + passes[1][1::2]) == (first, second)
     assert (len(passes[0]), len(passes[1]), len(sampler)) == (7, 11, 11)
-    with pytest.warns(feedline.LoaderWarning, match="not exact"):
+    with pytest.warns(feedline.LoaderWarning, match="not exact") as warned:
         ShardSampler(urls, 22, 10, 85, 1, 2, 2, drop_last=False, data_sharding=False)
+    assert warned[0].filename == __file__
 
 
 def test_dlrms_four_tensors_index_its_embedding_bags():

@@ -17,7 +17,7 @@ def audit(
 ) -> dict[str, Any]:
     """What `feedline audit --json` prints.
 
-    `samples` is the data set's size, for a plain log. `intended` is `"replacement"` or `"copies"`,
+    `samples` is the dataset's size, for a plain log. `intended` is `"replacement"` or `"copies"`,
     for repeats that are meant.
     """
     if (paths := paths_of(logs)) is None:

@@ -20,7 +20,7 @@ class NoLengthError(Error, TypeError):
 
 
 class NoSampleError(Error, IndexError):
-    """An index past a data set's end."""
+    """An index past a dataset's end."""
 
 
 class WorkerTraceback(Exception):
@@ -30,7 +30,7 @@ class WorkerTraceback(Exception):
 def warn(message: str) -> None:
     """Warns at the line of the user's code that has called the package."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
         level, frame = level + 1, frame.f_back
     warnings.warn(message, LoaderWarning, stacklevel=level)
 

@@ -27,7 +27,7 @@ class Loader:
     - `map(example, rng)` transforms a sample after `pp`. `rng` is a `numpy.random.Generator` that
       is keyed by the seed, the source, the epoch and the sample.
     - `filter(example)` says whether to keep the map's result.
-    - `processes` is the number of forked workers that run those two and a data set of Python's.
+    - `processes` is the number of forked workers that run those two and a dataset of Python's.
       With 0, threads of this process do.
     - `keys=True` adds `_key`, which names each row's sample.
 
@@ -143,14 +143,12 @@ class Loader:
         session = self._session
         run = session.started()
         try:
-            ahead, session.ahead = session.ahead, []
-            if ahead and isinstance(ahead[0], BaseException):
-                raise ahead[0]
-            if not (batch := ahead or self._take(run)):
+            if not (batch := session.undelivered or self._finished(run)):
                 return []
-            batch = [self._finish(batch[0])]
+            session.undelivered = batch
             takes_ahead = self._converts_ahead and run.is_ready()
             run.deliver()
+            session.undelivered = []
         except BaseException:
             # The next `for` tries this step again. A forked process has no state to go on from.
             with contextlib.suppress(Error):
@@ -162,6 +160,12 @@ class Loader:
             except BaseException as error:
                 session.ahead = [error]
         return batch
+
+    def _finished(self, run: _native.Run) -> list[Any]:
+        ahead, self._session.ahead = self._session.ahead, []
+        if ahead and isinstance(ahead[0], BaseException):
+            raise ahead[0]
+        return [self._finish(batch) for batch in ahead or self._take(run)]
 
     def _take(self, run: _native.Run) -> list[Any]:
         batch = run.take()

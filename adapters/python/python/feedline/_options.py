@@ -17,7 +17,7 @@ Path = str | os.PathLike[str]
 
 
 class Indexed(Protocol):
-    """A data set of Python's."""
+    """A dataset of Python's."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> Any: ...
@@ -51,7 +51,7 @@ class CacheOptions(TypedDict, total=False):
 
 
 class DatasetOptions(SourceOptions, CacheOptions, total=False):
-    """All of a data set's options."""
+    """All of a dataset's options."""
 
 
 class FileOptions(CacheOptions, total=False):

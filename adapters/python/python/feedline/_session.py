@@ -15,6 +15,8 @@ class Session:
         self.saved: str | None = None
         # A batch that is on its way to a device, or the error that came in its place.
         self.ahead: list[Any] = []
+        # A batch that could not be logged. The run cannot close until its log is written.
+        self.undelivered: list[Any] = []
 
     def started(self) -> _native.Run:
         if self.run is None:
@@ -35,7 +37,8 @@ class Session:
 
     def move_to(self, state: str | None) -> None:
         """Ends the run. The next starts at `state`, or with none at the first step."""
-        run, self.run, self.saved, self.ahead = self.run, None, state, []
+        run, self.run, self.saved = self.run, None, state
+        self.ahead, self.undelivered = [], []
         if run:
             run.close()
 

@@ -1,4 +1,4 @@
-"""The user's data set, map and filter, and the processes that run them."""
+"""The user's dataset, map and filter, and the processes that run them."""
 
 import contextlib
 import copy
