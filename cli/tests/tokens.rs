@@ -177,6 +177,8 @@ fn chunks_mix_with_text_that_the_files_ops_tokenize() {
     );
     let said = outcome(&folder, "run a.toml --steps 20").2;
     assert!(said.contains("640 from bin (50.0%)"), "{said}");
+    let shown = output(&folder, "inspect a.toml");
+    assert!(shown.contains("i32 [8]"), "{shown}");
 }
 
 #[test]

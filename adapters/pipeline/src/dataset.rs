@@ -25,14 +25,19 @@ pub struct Dataset {
 impl Dataset {
     pub(crate) fn open(spec: &Spec, options: &Options) -> Result<Self> {
         spec.check()?;
+        if options.map.is_some() || options.examples.is_some() {
+            return Err(Error::new("a dataset takes no map, and no examples of a program's own")
+                .cure("apply the map to what `get` returns"));
+        }
         let source = match &spec.sources[..] {
             [source] if source.require.is_empty() && spec.packed().is_empty() => source,
             _ => {
                 return Err(Error::new(
-                    "a data set is one source, with no `require` and no packing",
+                    "a dataset is one source, with no `require` and no packing",
                 ));
             }
         };
+        let options = &Options { decode: true, ..options.clone() };
         let (files, pp) = open_files(spec, source, options, open_cache(spec)?)?;
         let decoder = Decoder::new(spec, source, &files, pp.as_ref(), options.wishes());
         Ok(Self { samples: files.info().samples(), files, decoder, seed: spec.seed })

@@ -174,13 +174,17 @@ fn packed_fields(spec: &Spec, source: &SourceSpec) -> Vec<String> {
     lowercase(spec.packed().keys().filter(|_| source.chunk.is_none()))
 }
 
-fn compile(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Option<Arc<Pp>>> {
+/// The ops that `source` takes: its own, or else the file's.
+pub(crate) fn ops_of(spec: &Spec, source: &SourceSpec, registry: &Registry) -> Result<Option<Pp>> {
     let Some(text) = source.pp.as_ref().or(spec.pp.as_ref()) else { return Ok(None) };
-    let (pp, packed) = (options.registry.ops.compile(text)?, packed_fields(spec, source));
-    if source.chunk.is_some() && source.pp.is_none() && pp.names().any(|name| name == "tokenize") {
-        // The file's ops are for its sources of text.
-        return Ok(None);
-    }
+    let pp = registry.ops.compile(text)?;
+    let is_for_text = source.pp.is_none() && pp.names().any(|name| name == "tokenize");
+    Ok((source.chunk.is_none() || !is_for_text).then_some(pp))
+}
+
+fn compile(spec: &Spec, source: &SourceSpec, options: &Options) -> Result<Option<Arc<Pp>>> {
+    let Some(pp) = ops_of(spec, source, &options.registry)? else { return Ok(None) };
+    let packed = packed_fields(spec, source);
     let uses_all = packed.is_empty() || options.map.is_some();
     Ok(Some(Arc::new(if uses_all { pp } else { pp.using_only(packed) })))
 }
@@ -211,10 +215,16 @@ pub(crate) fn open_files(
         shards = shards.cache(cache);
     }
     let files = shards.on_progress(&*options.progress).open()?;
+    check_format(source, &files)?;
+    Ok((Arc::new(files), pp))
+}
+
+/// Refuses a key of `source` that its format has no use for.
+pub(crate) fn check_format(source: &SourceSpec, files: &FileSet) -> Result<()> {
     if source.max_ind_range.is_some() && files.format().name() != "criteo" {
         return Err(Error::new("max_ind_range is for click logs, and this is not one"));
     }
-    Ok((Arc::new(files), pp))
+    Ok(())
 }
 
 /// The records that have the required fields.

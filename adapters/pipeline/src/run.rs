@@ -18,6 +18,8 @@ use crate::record::CRC32;
 
 /// How long a stopped rank stays. `mpirun` kills all ranks once one has ended, saved or not.
 const GRACE: Duration = Duration::from_millis(500);
+/// In a shorter run, the wait for the first batch is most of the time, and says nothing of the rest.
+const MIN_STEPS_TO_DIAGNOSE: u64 = 10;
 
 /// Streams one rank's batches to the end, and prints, dumps, logs and checkpoints them on the way.
 ///
@@ -269,6 +271,6 @@ impl fmt::Display for Summary {
                     .try_for_each(|name| write!(f, "{lead} {tokens} from {name} ({share:.1}%)"))?;
             }
         }
-        if steps > 0 { write!(f, "\n{}", self.diagnosis) } else { Ok(()) }
+        if steps >= MIN_STEPS_TO_DIAGNOSE { write!(f, "\n{}", self.diagnosis) } else { Ok(()) }
     }
 }

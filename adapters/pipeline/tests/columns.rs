@@ -230,5 +230,14 @@ fn a_large_row_group_is_read_in_pieces_and_unwanted_columns_are_never_decoded() 
 fn a_page_that_is_shorter_than_its_levels_is_an_error_that_names_the_file() {
     let config = Config::new(["tests/data/short-page.parquet"]).unwrap();
     let error = pass(config, 1).unwrap_err().to_string();
-    assert!(error.contains("short-page.parquet") && error.contains("damaged page"), "{error}");
+    assert!(error.contains("short-page.parquet") && error.contains("it is damaged"), "{error}");
+}
+
+#[test]
+fn a_dataset_always_decodes_and_refuses_a_map() {
+    let config = || config(&[data(TYPED[0])], &["id"], |_| ());
+    let example = config().without_decoding().dataset().unwrap().get(0, 0).unwrap();
+    assert!(example.get("Id").is_some());
+    let error = config().map(|example, _| Ok(example)).dataset().unwrap_err().to_string();
+    assert!(error.contains("takes no map"), "{error}");
 }

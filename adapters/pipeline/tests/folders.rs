@@ -1,4 +1,4 @@
-//! What a folder is taken for: its format, its splits, and classes of pictures.
+//! What a folder is taken for: its format, its splits, and classes of images.
 
 use std::fs;
 use std::path::Path;
@@ -66,7 +66,7 @@ configs:
   - split: hard
     path: [extra/a.*, extra/a*]
 ---
-# A data set
+# A dataset
 ";
 
 #[test]
@@ -248,7 +248,7 @@ fn pictures_are_numbered_and_ordered_as_torchvision_does() {
     assert_eq!(keys(pets.path(), "").unwrap(), wanted);
     assert_eq!(keys(pets.path().join("cat-2"), "").unwrap(), "./a.webp");
     fs::create_dir(pets.path().join("bird")).unwrap();
-    assert!(refusal(pets.path(), "").contains("bird has none of the pictures"));
+    assert!(refusal(pets.path(), "").contains("bird has none of the images"));
 
     let splits = folder("train/cat/a.png train/dog/a.png val/dog/b.png test/c.png");
     assert_eq!(keys(splits.path(), "").unwrap(), "train/cat/a.png=0 train/dog/a.png=1");

@@ -17,7 +17,7 @@ pub(super) enum Kind {
     Array(DType),
     /// A list of `u8` that is text.
     TextBytes,
-    /// A list of `u8` that is a picture file.
+    /// A list of `u8` that is an image file.
     PictureBytes,
 }
 
@@ -27,9 +27,9 @@ pub(super) struct Cell {
     /// An array's shape, or a text's number of characters.
     pub(super) shape: Vec<usize>,
     pub(super) extremes: Extremes,
-    /// The kind of picture file that it is, or that it was decoded from.
+    /// The kind of image file that it is, or that it was decoded from.
     pub(super) file_kind: Option<&'static str>,
-    /// A picture file's height, width and channels, or why it cannot be decoded.
+    /// An image file's height, width and channels, or why it cannot be decoded.
     pub(super) picture: Option<Result<Vec<usize>, String>>,
     /// The start of its value, if its sample is shown.
     pub(super) start: String,

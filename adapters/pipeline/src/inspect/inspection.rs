@@ -27,10 +27,7 @@ pub struct Inspection {
 }
 
 pub(crate) fn inspect(spec: &Spec, registry: &Registry, samples: usize) -> Result<Inspection> {
-    if let Some(problem) = spec.problem() {
-        let error = Error::new(problem.message);
-        return Err(if problem.key.is_empty() { error } else { error.context(problem.key) });
-    }
+    spec.check()?;
     let (used, unused): (Vec<_>, Vec<_>) =
         (0..spec.sources.len()).partition(|&number| spec.uses(&spec.sources[number]));
     let sources = parallel_map(&used, THREADS, |&number| {

@@ -12,7 +12,7 @@ use super::words::{cut, escape_controls, number};
 const MAX_CHARACTERS: usize = 2000;
 /// A text of up to this length stands beside its name.
 const INLINE_CHARACTERS: usize = 24;
-/// A picture with no longer side is enlarged without smoothing.
+/// An image with no longer side is enlarged without smoothing.
 const SMALL_SIDE: usize = 128;
 
 pub(super) fn write(
@@ -137,7 +137,7 @@ fn picture(f: &mut Formatter<'_>, thumbnail: &Thumbnail) -> fmt::Result {
     let class = if height.max(width) <= SMALL_SIDE { " class=small" } else { "" };
     writeln!(
         f,
-        "<img{class} width={width} height={height} alt='The picture' src='data:image/png;base64,{png}'>"
+        "<img{class} width={width} height={height} alt='The image' src='data:image/png;base64,{png}'>"
     )?;
     match thumbnail.scaled_from {
         Some([black, white]) => {

@@ -1,4 +1,4 @@
-//! Tells pictures from other values, and makes thumbnails of them.
+//! Tells images from other values, and makes thumbnails of them.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedline_core::Result;
@@ -6,7 +6,7 @@ use feedline_loader::{Array, DType};
 
 use super::numbers::{self, Extremes, Number};
 
-/// The kind of picture file that `bytes` start as.
+/// The kind of image file that `bytes` start as.
 pub(super) fn kind(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes {
         [0xff, 0xd8, 0xff, ..] => "JPEG",
@@ -20,7 +20,7 @@ pub(super) fn kind(bytes: &[u8]) -> Option<&'static str> {
     })
 }
 
-/// The pixels of a picture file, unless this build decodes none.
+/// The pixels of an image file, unless this build decodes none.
 pub(super) fn decode(_bytes: &[u8]) -> Option<Result<Array>> {
     #[cfg(feature = "image")]
     return Some(feedline_ops::image::pixels(_bytes));
@@ -44,7 +44,7 @@ pub(super) struct Thumbnail {
 }
 
 impl Thumbnail {
-    /// The picture with sides of at most `side`, each pixel the mean of those that it stands for.
+    /// The image with sides of at most `side`, each pixel the mean of those that it stands for.
     pub(super) fn new(array: &Array, side: usize) -> Option<Self> {
         let &[height, width, channels] = array.shape() else { return None };
         if !is_pixels(array.dtype(), array.shape()) {

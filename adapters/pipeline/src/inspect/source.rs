@@ -12,6 +12,7 @@ use super::fields::{Field, summarize};
 use super::picture;
 use super::words::{counted, number, size};
 use crate::decoder::{Decoder, Wishes, columns, has_all, lowercase};
+use crate::open::{check_format, ops_of};
 use crate::registry::Registry;
 use crate::spec::value::{SourceSpec, Spec};
 
@@ -56,15 +57,13 @@ impl SourceView {
         samples: usize,
     ) -> Result<Self> {
         let source = &spec.sources[place];
-        let pp_text = source.pp.as_ref().or(spec.pp.as_ref());
-        let pp = pp_text.map(|pp| registry.ops.compile(pp).map(Arc::new)).transpose()?;
+        let pp = ops_of(spec, source, registry)?.map(Arc::new);
+        let pp_text = source.pp.as_ref().or(spec.pp.as_ref()).filter(|_| pp.is_some());
         let wishes = Wishes { decode: true, checksums: false, has_map: false, shares_bytes: false };
         let shards = registry.shards(source)?.columns(columns(spec, source, pp.as_ref(), wishes));
         let preview = shards.preview(samples, spec.seed)?;
         let files = &preview.files;
-        if source.max_ind_range.is_some() && files.format().name() != "criteo" {
-            return Err(Error::new("max_ind_range is for click logs, and this is not one"));
-        }
+        check_format(source, files)?;
         let required = lowercase(&source.require);
         let is_kept = |picked: &&Picked| match &picked.sample {
             Ok(sample) if !required.is_empty() => has_all(files, sample, &required),

@@ -131,7 +131,7 @@ pub(crate) fn half() -> Value {
     Array::from_bytes(DType::F16, &[], &0x3e00u16.to_ne_bytes()).unwrap().into()
 }
 
-/// The pixels of a row's picture, which is 2 high and 3 wide.
+/// The pixels of a row's image, which is 2 high and 3 wide.
 pub(crate) fn pixels(row: u8) -> Vec<u8> {
     (0..18).map(|at| at * 10 + row).collect()
 }
