@@ -1,5 +1,5 @@
-//! Applies a `pp` string to each picture of a folder on one thread, and prints the milliseconds
-//! that one picture takes in the best round.
+//! Applies a `pp` string to each image of a folder on one thread, and prints the milliseconds
+//! that one image takes in the best round.
 //!
 //! Usage: `time_pp FOLDER ROUNDS PP`
 

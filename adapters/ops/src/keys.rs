@@ -92,6 +92,7 @@ impl Keys {
     ) -> Result<()> {
         self.apply(example, |value| match value {
             Value::Array(array) => change(array).map(Value::Array),
+            Value::Null => Err(null(&self.input)),
             _ => Err(Error::new("it is text, not an array")),
         })
     }
@@ -110,4 +111,13 @@ pub(crate) fn missing(example: &Example, name: &str) -> Error {
         true => error,
         false => error.cure(suggest(name, "fields that were read", &names)),
     }
+}
+
+pub(crate) fn null(name: &str) -> Error {
+    Error::new("it is null").cure(require(name))
+}
+
+/// The cure for a field that some samples lack.
+pub(crate) fn require(name: &str) -> String {
+    format!("to drop such samples, give the source require = [\"{name}\"]")
 }

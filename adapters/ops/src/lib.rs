@@ -13,7 +13,7 @@
 //! ```
 //!
 //! The ops are also plain functions, in [`array`](mod@array) and `vision`. The feature `image` adds the modules
-//! `image` and `vision`, and the ops on pictures. The feature `tokenize` adds the op of that name.
+//! `image` and `vision`, and the ops on images. The feature `tokenize` adds the op of that name.
 
 mod args;
 pub mod array;

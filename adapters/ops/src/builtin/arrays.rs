@@ -38,13 +38,13 @@ pub(crate) fn clip_value_range(call: &Call) -> Result<impl Op + use<>> {
     normalize(Keys::bind(call, "image", &[])?.0, mean, std)
 }
 
-/// Refuses a picture's file, whose bytes would pass for numbers.
+/// Refuses an image's file, whose bytes would pass for numbers.
 fn decoded(array: &Array) -> Result<&Array> {
     const MAGICS: [&[u8]; 4] = [b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8"];
     let is_bytes = array.dtype() == DType::U8 && array.shape().len() == 1;
     match is_bytes && MAGICS.iter().any(|magic| array.bytes().starts_with(magic)) {
         true => {
-            Err(Error::new("the field is still a picture's file").cure("put decode before this op"))
+            Err(Error::new("the field is still an image's file").cure("put decode before this op"))
         }
         false => Ok(array),
     }

@@ -1,4 +1,4 @@
-//! The ops on pictures.
+//! The ops on images.
 
 use std::any::Any;
 
@@ -60,7 +60,7 @@ fn filter(args: &Args<'_>, method: Method, antialias: bool) -> Result<Filter> {
     Ok(Filter { method: args.or("method", method)?, antialias: args.or("antialias", antialias)? })
 }
 
-/// The bytes of a picture's file.
+/// The bytes of an image's file.
 fn file(array: &Array) -> Result<&[u8]> {
     match (array.dtype(), array.shape()) {
         (DType::U8, [_]) => Ok(array.bytes()),

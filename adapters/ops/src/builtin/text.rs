@@ -7,13 +7,16 @@ use crate::args::Args;
 use crate::array::cast::cast_exactly;
 use crate::array::limit;
 use crate::call::Call;
-use crate::keys::{Keys, field};
+use crate::keys::{Keys, field, null};
 use crate::op::{Access, Op};
 
 /// `lower`: as in TensorFlow, only the letters A to Z change.
 pub(crate) fn lower(call: &Call) -> Result<impl Op + use<>> {
-    Ok(Keys::bind(call, "text", &[])?.0.map(|value, _| match value {
+    let keys = Keys::bind(call, "text", &[])?.0;
+    let name = keys.input.clone();
+    Ok(keys.map(move |value, _| match value {
         Value::Text(text) => Ok(text.to_ascii_lowercase().into()),
+        Value::Null => Err(null(&name)),
         _ => Err(Error::new("it is an array, not text")),
     }))
 }
@@ -28,6 +31,11 @@ pub(crate) fn strfmt(call: &Call) -> Result<impl Op + use<>> {
         for (name, after) in names.iter().zip(&texts[1..]) {
             match field(example, name)? {
                 Value::Text(text) => filled += text,
+                Value::Array(number)
+                    if number.shape().is_empty() && number.dtype() == DType::U64 =>
+                {
+                    filled += &number.values::<u64>()?[0].to_string();
+                }
                 Value::Array(number) if number.shape().is_empty() => {
                     filled += &cast_exactly(number, DType::I64)?.values::<i64>()?[0].to_string();
                 }

@@ -8,7 +8,7 @@ use feedline_storage::Location;
 
 use crate::args::{Args, FromLiteral, expected};
 use crate::call::{Call, Literal};
-use crate::keys::missing;
+use crate::keys::{missing, null, require};
 use crate::op::{Access, Op};
 use crate::tokenizer::Tokenizer;
 
@@ -76,17 +76,13 @@ fn refuse_big_vision_arguments(call: &Call) -> Result<()> {
     }
 }
 
-fn require(field: &str) -> String {
-    format!("to drop such samples, give the source require = [\"{field}\"]")
-}
-
 fn as_text<'a>(name: &str, value: &'a Value) -> Result<&'a str> {
     match value {
         Value::Text(text) => Ok(text),
         Value::Array(bytes) if bytes.dtype() == DType::U8 && bytes.shape().len() == 1 => {
             str::from_utf8(bytes.bytes()).map_err(|error| Error::at("not UTF-8 text", error))
         }
-        Value::Null => Err(Error::new("it is null").cure(require(name))),
+        Value::Null => Err(null(name)),
         _ => Err(Error::new("it holds numbers, not text")),
     }
 }

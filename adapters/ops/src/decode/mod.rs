@@ -49,8 +49,8 @@ pub fn shared_fields(sample: &Sample) -> Result<Example> {
     needed_fields(sample, true, None, &|bytes| Array::shared(sample.share(bytes)))
 }
 
-/// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but a picture stays a list of
-/// bytes for an op to decode. The sample's only picture is also `image`, and `cls` is also `label`,
+/// The fields that `pp` [needs](Pp::needs), as [`fields`] gives them, but an image stays a list of
+/// bytes for an op to decode. The sample's only image is also `image`, and `cls` is also `label`,
 /// unless it has fields of those names.
 pub fn fields_for(sample: &Sample, pp: &Pp) -> Result<Example> {
     let example = fields_and_aliases(sample, Some(pp))?;
@@ -149,7 +149,7 @@ fn is_picture(ending: &str) -> bool {
     ENDINGS.contains(&ending)
 }
 
-/// For `image`, the sample's only picture, and for `label`, its field `cls`.
+/// For `image`, the sample's only image, and for `label`, its field `cls`.
 fn find_alias<'a>(sample: &'a Sample, name: &str) -> Option<(&'a str, &'a [u8])> {
     match name {
         "image" => {
@@ -189,7 +189,7 @@ fn find_container<'a>(sample: &'a Sample, name: &'a str) -> Option<(&'a str, &'a
 }
 
 /// Decodes the field `name`, which may be given without its endings, or be one array of a field,
-/// or `image` or `label` as in [`fields_for`]. Without `pictures`, a picture stays a list of bytes.
+/// or `image` or `label` as in [`fields_for`]. Without `pictures`, an image stays a list of bytes.
 pub fn named(sample: &Sample, name: &str, pictures: bool) -> Result<Value> {
     let whole = find(sample, name).or_else(|| find_alias(sample, name));
     let whole = whole.map(|(field, bytes)| (field, bytes, ""));

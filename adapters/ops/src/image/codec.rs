@@ -42,9 +42,7 @@ pub(crate) fn decode_rows(
 /// Decodes an image to an array of the shape \[height, width, channels\] at the file's own depth:
 /// `u8`, `u16`, or `f32` from a TIFF. Formats and channels are as for [`Image::decode`](super::Image::decode).
 pub fn pixels(bytes: &[u8]) -> Result<Array> {
-    let Raster { width, height, channels, dtype, bytes } =
-        decode_rows(bytes, |[_, height]| 0..height)?;
-    Array::from_bytes(dtype, &[height as usize, width as usize, channels], &bytes)
+    decode_rows(bytes, |[_, height]| 0..height)?.to_array()
 }
 
 /// Pixels of any depth, in the machine's byte order.
@@ -54,6 +52,19 @@ pub(crate) struct Raster {
     pub(crate) channels: usize,
     pub(crate) dtype: DType,
     pub(crate) bytes: Vec<u8>,
+}
+
+impl Raster {
+    pub(crate) fn to_array(&self) -> Result<Array> {
+        let shape = [self.height as usize, self.width as usize, self.channels];
+        Array::from_bytes(self.dtype, &shape, &self.bytes)
+    }
+
+    /// The upper 8 bits of each value of 16.
+    pub(crate) fn upper_bytes(&self) -> Vec<u8> {
+        let values = self.bytes.as_chunks::<2>().0.iter();
+        values.map(|&value| (u16::from_ne_bytes(value) >> 8) as u8).collect()
+    }
 }
 
 impl Raster {
@@ -86,7 +97,7 @@ pub(crate) fn decode_whole(bytes: &[u8]) -> Result<Raster> {
     }
 }
 
-/// The chosen rows of a JPEG. With `luma`, a picture that stores its brightness gives only that.
+/// The chosen rows of a JPEG. With `luma`, an image that stores its brightness gives only that.
 pub(crate) fn jpeg(
     bytes: &[u8],
     luma: bool,
@@ -149,7 +160,7 @@ pub(crate) fn png(bytes: &[u8], expand: bool) -> Result<Raster> {
     let mut bytes = vec![0; reader.output_buffer_size().unwrap_or(0)];
     let frame = reader.next_frame(&mut bytes).map_err(Error::other)?;
     if (frame.width, frame.height) != (width, height) {
-        return Err(Error::new("its first frame does not fill the picture"));
+        return Err(Error::new("its first frame does not fill the image"));
     }
     let dtype = if frame.bit_depth == png::BitDepth::Sixteen { DType::U16 } else { DType::U8 };
     if dtype == DType::U16 {

@@ -111,8 +111,7 @@ impl Image {
                         "an Image keeps the upper 8 bits of 16-bit colour; image::pixels keeps all",
                     );
                 });
-                let values = raster.bytes.as_chunks::<2>().0.iter();
-                values.map(|&value| (u16::from_ne_bytes(value) >> 8) as u8).collect()
+                raster.upper_bytes()
             }
             // Depths and labels may lie wholly in the lower bits.
             (dtype, _) => {

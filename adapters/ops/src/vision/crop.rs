@@ -1,4 +1,4 @@
-//! Crops and flips, of pictures of any type.
+//! Crops and flips, of images of any type.
 
 use feedline_core::{Error, Result, SampleRng};
 use feedline_loader::Array;
@@ -22,7 +22,7 @@ fn crop(image: &Array, size: [usize; 2], place: impl FnMut(usize) -> usize) -> R
     let ([height, width], [rows, columns]) = (size, view.size());
     if !(1..=rows).contains(&height) || !(1..=columns).contains(&width) {
         return Err(Error::new(format!(
-            "{size:?} cannot be cut from a picture of {:?}",
+            "{size:?} cannot be cut from an image of {:?}",
             view.size()
         ))
         .cure("resize it first"));

@@ -1,4 +1,4 @@
-//! Picture files to arrays with the channels that are asked for.
+//! Image files to arrays with the channels that are asked for.
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
@@ -10,7 +10,7 @@ use crate::image::codec::{self, JPEG_MAGIC, Raster};
 
 const PNG_MAGIC: &[u8] = b"\x89PNG";
 
-/// The channels of a decoded picture.
+/// The channels of a decoded image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channels {
     /// Those of the file: grey or RGB, with alpha if it has any.
@@ -19,7 +19,7 @@ pub enum Channels {
     Grey,
     /// Three. Alpha is dropped.
     Rgb,
-    /// Four. A picture without alpha is opaque.
+    /// Four. An image without alpha is opaque.
     Rgba,
 }
 
@@ -46,7 +46,7 @@ pub fn decode_precise(bytes: &[u8], channels: Channels) -> Result<Array> {
     convert(raster, channels)
 }
 
-/// Decodes to RGB at least the window that `choose` picks from the picture's size. Returns the
+/// Decodes to RGB at least the window that `choose` picks from the image's size. Returns the
 /// pixels, and the window's place in them.
 pub(super) fn decode_window(
     bytes: &[u8],
@@ -69,19 +69,19 @@ pub(super) fn decode_window(
 }
 
 /// Decodes a mask to one channel of its stored numbers: the indices of a palette PNG, or the values
-/// of a grey picture. They are `u8`, or `u16` if the file has 16 bits.
+/// of a grey image. They are `u8`, or `u16` if the file has 16 bits.
 pub fn decode_indices(bytes: &[u8]) -> Result<Array> {
     let image = match bytes.starts_with(PNG_MAGIC) {
-        true => to_array(&codec::png(bytes, false).map_err(|error| error.context("PNG"))?)?,
+        true => codec::png(bytes, false).map_err(|error| error.context("PNG"))?.to_array()?,
         false => codec::pixels(bytes)?,
     };
     match dimensions(&image)? {
         [_, _, 1] => Ok(image),
-        _ => Err(Error::new("only a PNG with a palette, or a grey picture, has indices")),
+        _ => Err(Error::new("only a PNG with a palette, or a grey image, has indices")),
     }
 }
 
-/// Repeats a grey picture's channel three times. An RGB picture stays as it is.
+/// Repeats a grey image's channel three times. An RGB image stays as it is.
 pub fn grayscale_to_rgb(image: Array) -> Result<Array> {
     match dimensions(&image)? {
         [_, _, 1] => concat(&[&image; 3], -1),
@@ -90,23 +90,17 @@ pub fn grayscale_to_rgb(image: Array) -> Result<Array> {
     }
 }
 
-fn to_array(raster: &Raster) -> Result<Array> {
-    let shape = [raster.height as usize, raster.width as usize, raster.channels];
-    Array::from_bytes(raster.dtype, &shape, &raster.bytes)
-}
-
 fn convert(mut raster: Raster, channels: Channels) -> Result<Array> {
     match raster.dtype {
         DType::U8 => {}
         DType::U16 => {
-            let values = raster.bytes.as_chunks::<2>().0.iter();
-            raster.bytes = values.map(|&value| (u16::from_ne_bytes(value) >> 8) as u8).collect();
+            raster.bytes = raster.upper_bytes();
             raster.dtype = DType::U8;
         }
         dtype => return Err(Error::new(format!("its pixels are {dtype}, not 8 or 16 bits"))),
     }
     let shape = [raster.height as usize, raster.width as usize, raster.channels];
-    with_channels(&raster.bytes, shape, channels).map_or_else(|| to_array(&raster), Ok)
+    with_channels(&raster.bytes, shape, channels).map_or_else(|| raster.to_array(), Ok)
 }
 
 /// The pixels with `channels`, unless they have those already.

@@ -9,12 +9,12 @@ use super::view::{View, Window};
 
 const ATTEMPTS: usize = 100;
 
-/// A crop of random size and shape. If none fits, it is the whole picture.
+/// A crop of random size and shape. If none fits, it is the whole image.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct InceptionCrop {
     /// The size that the crop is resized to, if any.
     pub size: Option<[usize; 2]>,
-    /// The least share of the picture's area, in percent. The default is 5.
+    /// The least share of the image's area, in percent. The default is 5.
     pub area_min: f32,
     /// The greatest. The default is 100.
     pub area_max: f32,
@@ -41,7 +41,7 @@ impl Default for InceptionCrop {
 }
 
 impl InceptionCrop {
-    /// Crops a picture.
+    /// Crops an image.
     pub fn apply(&self, image: &Array, rng: &mut SampleRng) -> Result<Array> {
         self.check()?;
         let view = View::whole(image)?;

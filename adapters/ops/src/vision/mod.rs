@@ -1,4 +1,4 @@
-//! The ops of `pp` on pictures, as functions with TensorFlow's results. A picture is an array of
+//! The ops of `pp` on images, as functions with TensorFlow's results. An image is an array of
 //! the shape \[height, width, channels\], and a size is \[height, width\].
 //!
 //! ```

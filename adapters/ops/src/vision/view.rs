@@ -1,16 +1,16 @@
-//! A rectangle of a picture, without a copy.
+//! A rectangle of an image, without a copy.
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
 
-/// The height, width and channels of a picture, none of which is 0.
+/// The height, width and channels of an image, none of which is 0.
 pub(super) fn dimensions(image: &Array) -> Result<[usize; 3]> {
     match (image.dtype(), image.shape()) {
         (_, &[height, width, channels]) if !image.bytes().is_empty() => {
             Ok([height, width, channels])
         }
         (DType::U8, [_]) => {
-            Err(Error::new("it is a list of bytes, not a picture").cure("put the op decode first"))
+            Err(Error::new("it is a list of bytes, not an image").cure("put the op decode first"))
         }
         (_, shape) => {
             Err(Error::new(format!("the shape {shape:?} is not a height, a width and channels")))
@@ -44,7 +44,7 @@ impl<'a> View<'a> {
         [self.window.height, self.window.width]
     }
 
-    /// Row `y` of the window, in the picture's `values`, which have `per_pixel` entries a pixel.
+    /// Row `y` of the window, in the image's `values`, which have `per_pixel` entries a pixel.
     #[inline(always)]
     pub(super) fn row<E>(self, values: &[E], per_pixel: usize, y: usize) -> &[E] {
         let start = (self.window.top + y) * self.image.shape()[1] + self.window.left;

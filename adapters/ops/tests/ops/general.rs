@@ -15,8 +15,11 @@ fn values_that_do_not_fit_are_errors() {
         .with("Minus", -1i64)
         .with("half", 0.5f32)
         .with("image", Array::zeros(DType::U8, &[2, 2, 2]))
-        .with("text", "a");
+        .with("text", "a")
+        .with("none", feedline_loader::Value::Null);
     for (pp, words) in [
+        ("onehot(5, 'none')", "it is null"),
+        ("lower(key='none')", "require = [\"none\"]"),
         ("onehot(5)", "onehot: field labels: the label 5 is not one of 5 classes"),
         ("onehot(5, 'Minus')", "the label -1"),
         ("onehot(5, 'minus')", "did you mean Minus?"),
@@ -92,4 +95,13 @@ fn choice_takes_the_same_entries_of_each_list_uniformly_and_in_order() {
     let length = |seed| run("choice([1, 3], 'n')", example.clone(), seed).unwrap();
     let lengths: Vec<_> = (0..60).map(|seed| length(seed).array("n").unwrap().shape()[0]).collect();
     assert_eq!((lengths.iter().min(), lengths.iter().max()), (Some(&1), Some(&3)));
+}
+
+#[test]
+fn a_template_has_every_digit_of_a_64_bit_integer() {
+    let example =
+        Example::new().with("a", (1u64 << 53) + 1).with("b", u64::MAX).with("c", i64::MIN + 1);
+    let wanted = "9007199254740993 18446744073709551615 -9223372036854775807";
+    let filled = run("strfmt('{a} {b} {c}')|keep('text')", example, 0).unwrap();
+    assert_eq!(filled, Example::new().with("text", wanted));
 }

@@ -153,8 +153,8 @@ fn an_op_says_why_it_cannot_take_a_picture() {
         ("resize(4)", "put the op decode first"),
         ("decode|decode", "not a file's bytes"),
         ("decode(indices=True)", "has indices"),
-        ("decode|central_crop(20)", "[20, 20] cannot be cut from a picture of [19, 21]"),
-        ("decode|value_range|randaug", "not an RGB picture of u8"),
+        ("decode|central_crop(20)", "[20, 20] cannot be cut from an image of [19, 21]"),
+        ("decode|value_range|randaug", "not an RGB image of u8"),
         ("decode|reshape([19, -1])|flip_lr", "not a height, a width and channels"),
         ("decode|resize((1, 999))|resize_small(9999)", "over the limit"),
     ] {

@@ -6,7 +6,7 @@ use feedline_ops::vision::{Distortion, RandAugment};
 
 use crate::common::{cases, recorded, rng};
 
-/// The top, left, height and width of many crops. For a flipped picture, the left is its last column.
+/// The top, left, height and width of many crops. For a flipped image, the left is its last column.
 fn windows(pp: &str, [height, width]: [usize; 2], count: u64) -> Vec<[usize; 4]> {
     let places: Vec<u8> =
         (0..height * width).flat_map(|at| [(at / width) as u8, (at % width) as u8]).collect();

@@ -75,7 +75,7 @@ fn from_ycbcr(y: u8, cb: u8, cr: u8) -> [u8; 3] {
     [red.clamp(0, 255) as u8, green.clamp(0, 255) as u8, blue.clamp(0, 255) as u8]
 }
 
-/// Gives a plane's rows at the resolution of the picture.
+/// Gives a plane's rows at the resolution of the image.
 struct Upsampler<'a> {
     plane: &'a Plane,
     window: Window,
@@ -133,7 +133,7 @@ impl<'a> Upsampler<'a> {
         for (sum, (&near, &far)) in sums[usize::from(first == 0)..].iter_mut().zip(pairs) {
             *sum = 3 * u16::from(near) + u16::from(far);
         }
-        // At the picture's edges, a sample is its own neighbour.
+        // At the image's edges, a sample is its own neighbour.
         if first == 0 {
             sums[0] = sums[1];
         }

@@ -106,7 +106,7 @@ impl<'a> Headers<'a> {
         (headers.find_scan()? && !headers.frame.components.is_empty()).then_some(headers)
     }
 
-    /// Reads up to the next scan, and says whether there is one before the picture's end.
+    /// Reads up to the next scan, and says whether there is one before the image's end.
     pub(super) fn find_scan(&mut self) -> Option<bool> {
         loop {
             // Stray bytes between segments do no harm, and are common.

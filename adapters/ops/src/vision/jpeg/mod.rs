@@ -20,7 +20,7 @@ use self::headers::Headers;
 use self::plane::Plane;
 use super::view::Window;
 
-/// Each scan is a pass over the picture. Encoders write about ten.
+/// Each scan is a pass over the image. Encoders write about ten.
 const MAX_SCANS: usize = 64;
 
 /// A file whose headers are read up to its first scan.
@@ -39,7 +39,7 @@ impl<'a> Jpeg<'a> {
         self.0.frame.components.len() == 1
     }
 
-    /// The pixels of `window` as RGB. With `luma`, a picture that stores its brightness gives that.
+    /// The pixels of `window` as RGB. With `luma`, an image that stores its brightness gives that.
     pub(super) fn decode(self, window: Window, luma: bool) -> Option<Array> {
         let mut headers = self.0;
         let (frame, space) = (headers.frame.clone(), headers.color_space());

@@ -2,7 +2,7 @@
 
 use crate::simd::vectorized;
 
-/// The grey of what is hidden, or was outside the picture.
+/// The grey of what is hidden, or was outside the image.
 const FILL: u8 = 128;
 
 /// Gives each pixel the value nearest to the column `across` and the row `down`, which are each
@@ -45,7 +45,7 @@ fn whole(number: f64) -> u32 {
     (number + (1u64 << 52) as f64).to_bits() as u32
 }
 
-/// Turns the picture about its centre.
+/// Turns the image about its centre.
 pub(super) fn rotate(values: &mut [u8], size: [usize; 2], degrees: f32) {
     // `libm` rounds alike on every machine.
     let (sin, cos) = libm::sincosf(degrees.to_radians());

@@ -18,7 +18,7 @@ pub struct RandAugment {
 }
 
 impl RandAugment {
-    /// Distorts an RGB picture of `u8`.
+    /// Distorts an RGB image of `u8`.
     pub fn apply(&self, mut image: Array, rng: &mut SampleRng) -> Result<Array> {
         rgb_size(&image)?;
         for _ in 0..self.num_layers {
@@ -87,7 +87,7 @@ impl Distortion {
         Self::SolarizeAdd,
     ];
 
-    /// Distorts an RGB picture of `u8`. `rng` gives the direction, or the place of a cutout.
+    /// Distorts an RGB image of `u8`. `rng` gives the direction, or the place of a cutout.
     pub fn apply(self, mut image: Array, magnitude: f64, rng: &mut SampleRng) -> Result<Array> {
         let size @ [height, width] = rgb_size(&image)?;
         let level = magnitude / 10.0;
@@ -140,7 +140,7 @@ fn rgb_size(image: &Array) -> Result<[usize; 2]> {
     match (image.dtype(), dimensions(image)?) {
         (DType::U8, [height, width, 3]) => Ok([height, width]),
         (dtype, shape) => {
-            Err(Error::new(format!("it is {dtype} {shape:?}, not an RGB picture of u8"))
+            Err(Error::new(format!("it is {dtype} {shape:?}, not an RGB image of u8"))
                 .cure("augment after decoding to 3 channels, and before value_range"))
         }
     }

@@ -41,11 +41,11 @@ pub enum Method {
 pub struct Filter {
     /// The kernel.
     pub method: Method,
-    /// Whether the kernel widens when the picture shrinks. `Area` and `Nearest` ignore it.
+    /// Whether the kernel widens when the image shrinks. `Area` and `Nearest` ignore it.
     pub antialias: bool,
 }
 
-/// Resizes to `size`. The result has the picture's type: integers are clipped and truncated.
+/// Resizes to `size`. The result has the image's type: integers are clipped and truncated.
 pub fn resize(image: &Array, size: [usize; 2], filter: Filter) -> Result<Array> {
     resize_view(View::whole(image)?, size, filter)
 }
