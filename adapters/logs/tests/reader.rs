@@ -367,3 +367,12 @@ fn the_report_keeps_keys_as_text() {
     assert!(page.contains("error: same-order") && page.contains("<code>&lt;b&gt;&amp;1</code>"));
     assert!(!page.contains("<code><b>"));
 }
+
+#[test]
+fn a_log_whose_only_keys_were_rolled_back_has_no_delivery() {
+    let dir = tempdir().unwrap();
+    let lines = "{\"step\": 5, \"keys\": [\"a\"]}\n{\"step\": 3, \"keys\": []}\n";
+    std::fs::write(dir.path().join("run.jsonl"), lines).unwrap();
+    let verdict = Reader::new([dir.path()]).read().unwrap().audit(None).unwrap();
+    assert_eq!((verdict.deliveries, verdict.findings.len()), (0, 0));
+}

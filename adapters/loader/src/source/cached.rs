@@ -66,6 +66,14 @@ impl<S: Source<Sample: Clone + Footprint + Sync>> Source for Cached<S> {
         Ok(())
     }
 
+    fn will_read(&self, indices: &[u64]) {
+        let held = self.held.read();
+        let missed =
+            Vec::from_iter(indices.iter().copied().filter(|it| !held.samples.contains_key(it)));
+        drop(held);
+        self.source.will_read(&missed);
+    }
+
     fn key(&self, index: u64, sample: &S::Sample, out: &mut String) {
         self.source.key(index, sample, out);
     }

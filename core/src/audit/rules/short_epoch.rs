@@ -1,4 +1,4 @@
-//! `short-epoch`: finished epochs with far fewer deliveries than the data set or the other epochs.
+//! `short-epoch`: finished epochs with far fewer deliveries than the dataset or the other epochs.
 
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -21,7 +21,7 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>) {
     };
     let is_whole =
         !(facts.partial || facts.shared_keys || census.is_sparse() || case.upsampled > 0);
-    if case.has(explained) || !is_whole {
+    if case.has(explained) || !is_whole || counts.epochs.is_empty() {
         return;
     }
     let (batch, last) = (census.batch, counts.epochs.len() - 1);
@@ -67,7 +67,7 @@ pub(super) fn judge(case: &mut Case<'_>, counts: &Counts<'_>) {
         None if stays => Cause::SkipStaysOn,
         None => Cause::RestDropped,
     };
-    let (whole, what) = size.map_or((longest, "another epoch"), |size| (size, "the data set"));
+    let (whole, what) = size.map_or((longest, "another epoch"), |size| (size, "the dataset"));
     let more = match short.len() as u64 - 1 {
         0 => "".into(),
         more => format!(" The same goes for {}.", counted(more, "later epoch")),
