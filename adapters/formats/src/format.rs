@@ -18,7 +18,8 @@ use crate::table::StoredRows;
 
 /// A way in which records are laid out in a file. Most formats need only the first four methods.
 ///
-/// A format never opens, lists, caches or checks a file, and does not know where one is.
+/// A [`FileSet`](crate::FileSet) lists, reads and indexes the files. Only a format with metadata of
+/// its own opens any itself.
 pub trait Format: Debug + Send + Sync + 'static {
     /// The name by which `format` chooses it.
     fn name(&self) -> &str;
@@ -154,6 +155,11 @@ pub struct Listed {
 }
 
 impl Listed {
+    /// What a manifest says of the file, if that holds for `format`.
+    pub(crate) fn usable_summary(&self, format: &dyn Format) -> Option<&Summary> {
+        self.summary.as_deref().filter(|it| !it.may_lack_links() && it.format == format.index_tag())
+    }
+
     /// The file at `location`.
     pub fn at(location: Location) -> Self {
         Self {

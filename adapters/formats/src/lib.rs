@@ -66,7 +66,6 @@ pub use format::{Columnar, Format, Listed, Part, Splits};
 pub use groups::{FileBytes, GroupRead, GroupReader, Groups, RecordBuffer};
 pub use images::Images;
 pub use jsonl::JsonLines;
-pub use listing::splits::split_named;
 #[cfg(feature = "mds")]
 pub use mds::Mds;
 pub use megatron::Megatron;

@@ -126,7 +126,7 @@ pub(crate) fn check(listed: &Listed, summary: &Summary) -> Result<()> {
         Some(promised) => {
             let records = summary.records();
             Err(Error::new(format!(
-                "it has {records} records, and its data set promises {promised}"
+                "it has {records} records, and its dataset promises {promised}"
             ))
             .cure(stream::UNFINISHED))
         }
@@ -158,8 +158,7 @@ impl Shard {
         }
         let size = listed.summary.as_ref().map(|summary| summary.file_bytes).or(listed.size);
         let blob = Arc::new(Blob::with_size(listed.location(), size));
-        let fits = |it: &&Summary| !it.may_lack_links() && it.format == format.index_tag();
-        let known = match listed.summary.as_deref().filter(fits) {
+        let known = match listed.usable_summary(&*format) {
             Some(&summary) => Ok((summary, Origin::Manifest)),
             // In a store, the probes would be four more requests. Each read is checked in any case.
             None => {

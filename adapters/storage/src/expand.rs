@@ -65,7 +65,7 @@ impl Glob {
     }
 
     fn on_disk(name: &str) -> Result<Self> {
-        let matches = file::expand_path(name.as_ref())?.into_iter().map(Location::Path).collect();
+        let matches = file::glob_matches(name)?.into_iter().map(Location::Path).collect();
         let path = normalize(name.as_ref());
         let invalid = |error| Error::at(name, error);
         let pattern = Pattern::new(&path.to_string_lossy()).map_err(invalid)?;

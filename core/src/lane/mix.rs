@@ -64,16 +64,6 @@ impl Mix {
         Ok(Self { total: weights.iter().sum(), weights })
     }
 
-    /// The number of sources.
-    pub fn sources(&self) -> usize {
-        self.weights.len()
-    }
-
-    /// A source's share of the samples, from 0 to 1.
-    pub fn share(&self, source: usize) -> f64 {
-        self.weights[source] as f64 / self.total as f64
-    }
-
     /// A source's share of `samples`, rounded down.
     pub fn share_of(&self, source: usize, samples: u64) -> u64 {
         (u128::from(samples) * u128::from(self.weights[source]) / u128::from(self.total)) as u64

@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 use core::fmt;
-use core::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,21 +31,6 @@ impl fmt::Display for PackLong {
             Self::Truncate => "truncate",
             Self::Drop => "drop",
         })
-    }
-}
-
-impl FromStr for PackLong {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "split" => Ok(Self::Split),
-            "truncate" => Ok(Self::Truncate),
-            "drop" => Ok(Self::Drop),
-            _ => {
-                Err(Error::new(format_args!("pack_long is split, truncate or drop, not {name:?}")))
-            }
-        }
     }
 }
 

@@ -30,6 +30,7 @@ pub struct LaneState {
 
 impl LaneState {
     /// A lane of one source that has delivered `count` samples and skipped none.
+    #[doc(hidden)] // For tests.
     pub fn unskipped(lane: usize, count: u64) -> Self {
         Self { lane, cursors: alloc::vec![count], kept: alloc::vec![count], ..Self::default() }
     }

@@ -150,7 +150,7 @@ impl Leaves {
             self.0.push(Leaf { name, path, column, stored, tensor, kind: kind(field.data_type()) });
             return Ok(());
         };
-        // Hugging Face's pictures and sounds.
+        // Hugging Face's images and sounds.
         let is_file = fields.len() == 2
             && fields.find("path").is_some()
             && fields

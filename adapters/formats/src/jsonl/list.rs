@@ -13,7 +13,7 @@ const RAGGED: &str = "the lists within it have different lengths or depths";
 /// The list at the cursor: an array, or its JSON if it holds a string or an object.
 pub(super) fn read(cursor: &mut Cursor<'_>) -> Result<Value> {
     let (start, mut list) = (*cursor, Nested::default());
-    let Err(error) = list.read(cursor, 0) else { return list.inconverted().map(Value::Array) };
+    let Err(error) = list.read(cursor, 0) else { return list.into_array().map(Value::Array) };
     *cursor = start;
     let json = cursor.skip()?;
     match memchr2(b'"', b'{', json) {
@@ -59,7 +59,7 @@ impl Nested {
         Some(values)
     }
 
-    fn inconverted(self) -> Result<Array> {
+    fn into_array(self) -> Result<Array> {
         let shape: Vec<usize> = self.sides.iter().flatten().copied().collect();
         let signed = |value| if let Scalar::Signed(it) = value { Some(it) } else { None };
         if let Some(values) = self.converted(signed) {

@@ -1,4 +1,4 @@
-//! The card of a Hugging Face data set: a `README.md` whose front matter assigns files to
+//! The card of a Hugging Face dataset: a `README.md` whose front matter assigns files to
 //! configurations and splits.
 
 use feedline_core::{Error, Result};

@@ -1,4 +1,4 @@
-//! The splits of a data set that Energon has prepared.
+//! The splits of a dataset that Energon has prepared.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -120,7 +120,7 @@ impl Endings<'_> {
         let has = |list| lower[end..].split(['.', '_']).any(|suffix| is_in(list, suffix));
         // Such as `info.json`, where shards end in `.json.gz`.
         let is_bare = end == lower.len() && lower.rsplit('.').next().is_some_and(|it| self.has(it));
-        if is_bare && (!self.has("tar") || lower.ends_with(".json")) || has(SIDE_ENDINGS) {
+        if is_bare || has(SIDE_ENDINGS) {
             FileKind::Side
         } else if has(UNFINISHED) {
             FileKind::Unfinished(Some(finished))

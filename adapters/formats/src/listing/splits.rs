@@ -53,7 +53,7 @@ fn split_word(name: &str) -> Option<&str> {
 
 /// `train`, `validation`, `test` or `holdout`, if a word of this relative path stands for one. The
 /// last part of the path that has such a word decides.
-pub fn split_named(path: &str) -> Option<&'static str> {
+pub(crate) fn split_named(path: &str) -> Option<&'static str> {
     path.rsplit('/').find_map(split_word).and_then(usual_name)
 }
 

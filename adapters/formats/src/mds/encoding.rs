@@ -15,7 +15,7 @@ pub(super) enum Encoding {
     /// One field.
     Single(Single),
     Json,
-    /// Pictures, after `padding` bytes, their number and their sizes.
+    /// Images, after `padding` bytes, their number and their sizes.
     Pictures {
         padding: usize,
         is_pil: bool,

@@ -10,9 +10,10 @@ use serde_json::Value as Json;
 
 use super::index::{Index, Shard, ShardFile};
 use super::scan::{is_readable, scan};
+use crate::listing::splits::split_named;
 use crate::listing::splits::{TRAIN, usual_name};
 use crate::metadata::{FolderCache, read_json};
-use crate::{Columns, Fields, Format, Listed, Sample, Scanner, Splits, split_named};
+use crate::{Columns, Fields, Format, Listed, Sample, Scanner, Splits};
 
 const INDEX: &str = "index.json";
 /// A shard's index is in its folder, or, once indexes were merged, in one of those above it.

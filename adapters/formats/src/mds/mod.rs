@@ -3,9 +3,9 @@
 mod encoding;
 mod format;
 mod hash;
-pub(crate) mod index;
+mod index;
 mod pil;
-pub(crate) mod record;
+mod record;
 mod scan;
 
 pub use format::Mds;

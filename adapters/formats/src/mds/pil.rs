@@ -1,4 +1,4 @@
-//! The encoding `pil`: a picture's width, height and mode, and then Pillow's raw pixels.
+//! The encoding `pil`: an image's width, height and mode, and then Pillow's raw pixels.
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, DType};
@@ -7,7 +7,7 @@ use crate::record_values::little_endian;
 
 /// The pixels, in the shape `[height, width, channels]`.
 pub(super) fn pixels(mut bytes: &[u8]) -> Result<Array> {
-    let damaged = || Error::new("its picture's header is damaged");
+    let damaged = || Error::new("its image's header is damaged");
     let mut word = || {
         let word = bytes.split_off(..4).and_then(<[u8]>::first_chunk).ok_or_else(damaged)?;
         Ok::<_, Error>(u32::from_le_bytes(*word) as usize)
@@ -38,9 +38,7 @@ pub(super) fn pixels(mut bytes: &[u8]) -> Result<Array> {
                 rows.flat_map(|row| (0..width).map(|x| (row[x / 8] >> (7 - x % 8) & 1) * 255));
             Array::new(&grey.collect::<Vec<_>>(), &[height, width, 1])
         }
-        _ => {
-            Err(Error::new(format!("its picture's mode {} is not supported", mode.escape_ascii())))
-        }
+        _ => Err(Error::new(format!("its image's mode {} is not supported", mode.escape_ascii()))),
     }
 }
 

@@ -52,7 +52,7 @@ impl Schema {
                 "the sizes of its columns do not add up to its {} bytes",
                 record.len()
             ))
-            .cure("the shard is damaged, or index.json is another data set's")
+            .cure("the shard is damaged, or index.json is another dataset's")
         };
         let (head, mut body) = record.split_at_checked(self.head_bytes).ok_or_else(mismatch)?;
         let mut sizes = head.as_chunks().0.iter().map(|&size| u32::from_le_bytes(size));

@@ -56,9 +56,8 @@ impl File {
         if let Some(opened) = self.opened.as_ref().filter(|it| it.estimate.is_none()) {
             return Some(opened.shard.part().samples());
         }
-        let Listed { summary, records, members, excluded, location, .. } = &self.listed;
-        let fits = |it: &&Summary| !it.may_lack_links() && it.format == self.format.index_tag();
-        let records = (summary.as_deref().filter(fits).map(Summary::records))
+        let Listed { records, members, excluded, location, .. } = &self.listed;
+        let records = (self.listed.usable_summary(&*self.format).map(Summary::records))
             .or(*records)
             .or(members.as_ref().map(|it| it.0.len() as u64))
             .filter(|_| excluded.is_empty())?;

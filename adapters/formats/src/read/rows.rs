@@ -54,9 +54,9 @@ pub(crate) fn read<R>(
     };
     let tables = runs.iter().map(table).collect::<Result<Vec<_>>>()?;
     let access = Access::choose(files, runs, &tables, indices)?;
-    let stored = |at: usize, data, in_place| {
+    let stored = |at: usize, data| {
         let Run { shard, indices, shift } = runs[at];
-        StoredRows { columns: &tables[at].columns, data, shard, indices, shift, in_place }
+        StoredRows { columns: &tables[at].columns, data, shard, indices, shift, in_place: false }
     };
     let is_unguarded = |at: &usize| files.shards[runs[*at].shard].index().is_none();
     let check_files = || {
@@ -88,8 +88,7 @@ pub(crate) fn read<R>(
                 rest.split_off(..run.indices.len() * width).unwrap_or_default();
         }
     }
-    let of_run =
-        |at: usize| stored(at, &data[at * most_columns..][..tables[at].columns.len()], false);
+    let of_run = |at: usize| stored(at, &data[at * most_columns..][..tables[at].columns.len()]);
     let stored: Vec<_> = (0..runs.len()).map(of_run).collect();
     check_files()?;
     verify(files, &stored, &request.still_wanted())?;

@@ -1,4 +1,4 @@
-//! TensorFlow's TFRecord files, alone or as a data set of TFDS.
+//! TensorFlow's TFRecord files, alone or as a dataset of TFDS.
 
 pub(crate) mod example;
 mod format;

@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedline_core::lane::{Packer, Rules};
-use feedline_core::{
-    Finite, History, Identity, Layout, Remainder, Result, SampleId, Shuffle, Timeline,
-};
+use feedline_core::{Finite, History, Identity, Layout, Result, SampleId, Shuffle, Timeline};
 
 use super::{PlannedSource, Schedule, Settings, SourceConfig};
 use crate::World;
@@ -162,10 +160,7 @@ impl Plan {
             // Until then an evaluation had one document in each row.
             return self.history.corrected_at;
         }
-        let steps = |&epochs: &u64| {
-            self.timeline
-                .steps(self.sources[0].order.finite(epochs, Remainder::Pad), Remainder::Pad)
-        };
+        let steps = |&epochs: &u64| self.padded_steps(&self.sources[0].order, epochs);
         self.history.fresh_starts.last().map_or(0, steps)
     }
 }

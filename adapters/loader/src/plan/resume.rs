@@ -79,7 +79,7 @@ impl Plan {
         }
         let order = self.order_with_gaps();
         for &epoch in &self.history.fresh_starts[first..] {
-            let step = self.timeline.steps(order.finite(epoch, Remainder::Pad), Remainder::Pad);
+            let step = self.padded_steps(&order, epoch);
             self.timeline.restart(step, order.epoch_start(epoch));
         }
     }
@@ -99,7 +99,7 @@ impl Plan {
         let finite = |epochs| order.finite(epochs, Remainder::Pad);
         let delivered = self.timeline.turns_before(step).saturating_sub(padding as u128);
         let epochs = least_epochs(|epochs| u128::from(finite(epochs).rows()) >= delivered);
-        let ends_here = self.timeline.steps(finite(epochs), Remainder::Pad) == step;
+        let ends_here = self.padded_steps(&order, epochs) == step;
         if ends_here && self.padding_before(finite(epochs), step) == padding {
             return Ok(Some(epochs));
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use feedline_core::{Error, Finite, Layout, Remainder, Result, SampleId};
+use feedline_core::{Error, Finite, Layout, Order, Remainder, Result, SampleId};
 
 use super::{Plan, PlannedSource};
 use crate::World;
@@ -21,6 +21,11 @@ enum First {
 }
 
 impl Plan {
+    /// The steps that `epochs` epochs of `order` take, if the last step is padded.
+    pub(super) fn padded_steps(&self, order: &Order, epochs: u64) -> u64 {
+        self.timeline.steps(order.finite(epochs, Remainder::Pad), Remainder::Pad)
+    }
+
     /// Works out the rows and the lanes of `world`, which must have a part of each batch to come.
     pub(super) fn take_rows(&mut self, world: &World) -> Result<()> {
         let (start, end) = (self.settings.start, self.end.unwrap_or(u64::MAX));
@@ -97,9 +102,7 @@ impl Plan {
                 return Err(Error::new(problem).cure("count steps"));
             }
         };
-        let steps = |epochs| {
-            self.timeline.steps(source.order.finite(epochs, Remainder::Pad), Remainder::Pad)
-        };
+        let steps = |epochs| self.padded_steps(&source.order, epochs);
         Ok(steps(least_epochs(|epochs| steps(epochs) > step)).min(end))
     }
 

@@ -16,7 +16,7 @@ use crate::PerProcess;
 
 const MAX_OPEN: u64 = 16_384;
 
-/// The open files of all data sets, which leave most of the process's limit to the rest of it.
+/// The open files of all datasets, which leave most of the process's limit to the rest of it.
 static OPEN: PerProcess<Cache<u64, Arc<File>>> = PerProcess::new(|| {
     let mut options = OptionsBuilder::new();
     options.estimated_items_capacity(max_open() as usize).weight_capacity(max_open());

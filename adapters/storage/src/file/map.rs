@@ -59,7 +59,7 @@ pub struct Map {
 }
 
 impl Map {
-    /// Maps `file`, which is at `path` and belongs to a data set of `set_bytes` bytes.
+    /// Maps `file`, which is at `path` and belongs to a dataset of `set_bytes` bytes.
     ///
     /// It gives `None` where [`read_at`](super::read_at) is the better way: on a network file system,
     /// for a set over half of the machine's or the container's memory, past 30,000 maps, or if `FEEDLINE_NO_MMAP` is set.
@@ -91,7 +91,7 @@ impl Map {
         let _ = self.bytes.advise(memmap2::Advice::Random);
     }
 
-    /// Whether a data set of this size is under half of the memory that the process may use.
+    /// Whether a dataset of this size is under half of the memory that the process may use.
     pub(crate) fn suits(set_bytes: u64) -> bool {
         set_bytes <= *super::disk::MEMORY_BYTES / 2
     }

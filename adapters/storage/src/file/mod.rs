@@ -19,11 +19,11 @@ pub(crate) use self::handle::FileHandle;
 pub use self::handle::reserve_descriptors;
 pub use self::map::Map;
 #[doc(hidden)]
-pub use self::patterns::{expand_braces, expand_path};
+pub use self::patterns::expand_braces;
+pub(crate) use self::patterns::glob_matches;
 
 /// What comes before `://`, in a name that is written as a URL.
-#[doc(hidden)]
-pub fn url_scheme(name: &Path) -> Option<&str> {
+pub(crate) fn url_scheme(name: &Path) -> Option<&str> {
     Some(name.to_str()?.split_once("://")?.0)
 }
 

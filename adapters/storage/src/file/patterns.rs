@@ -1,6 +1,6 @@
 //! Brace patterns and globs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use feedline_core::{Error, Result};
 
@@ -105,31 +105,19 @@ impl Sequence {
     }
 }
 
-/// The paths that `name` stands for: itself if it exists; or else its brace pattern's names in their
-/// order, with each glob's matches in name order. A glob that matches nothing is an error.
-pub fn expand_path(name: &Path) -> Result<Vec<PathBuf>> {
-    let Some(pattern) = name.to_str().filter(|_| !name.exists()) else {
-        return Ok(vec![name.into()]);
-    };
-    let mut paths = Vec::new();
-    for name in expand_braces(pattern)? {
-        if !name.contains(['*', '?', '[']) || Path::new(&name).exists() {
-            paths.push(name.into());
-            continue;
-        }
-        let options =
-            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let matches = glob::glob_with(&name, options).map_err(|error| Error::at(&name, error))?;
-        let mut matches = matches.collect::<Result<Vec<PathBuf>, _>>().map_err(Error::other)?;
-        // A folder would bring again the files that `**` finds in it.
-        matches.retain(|path| !(name.contains("**") && path.is_dir()));
-        if matches.is_empty() {
-            return Err(Error::new(format!("{name} matches no file")));
-        }
-        matches.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-        paths.append(&mut matches);
+/// The matches of the glob `name`, in name order. Having none is an error.
+pub(crate) fn glob_matches(name: &str) -> Result<Vec<PathBuf>> {
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = glob::glob_with(name, options).map_err(|error| Error::at(name, error))?;
+    let mut matches = matches.collect::<Result<Vec<PathBuf>, _>>().map_err(Error::other)?;
+    // A folder would bring again the files that `**` finds in it.
+    matches.retain(|path| !(name.contains("**") && path.is_dir()));
+    if matches.is_empty() {
+        return Err(Error::new(format!("{name} matches no file")));
     }
-    Ok(paths)
+    matches.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(matches)
 }
 
 #[cfg(test)]

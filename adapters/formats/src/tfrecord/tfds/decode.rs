@@ -1,4 +1,4 @@
-//! The fields of a record, by its data set's schema.
+//! The fields of a record, by its dataset's schema.
 
 use feedline_core::{Error, Result};
 use feedline_loader::{Array, Example, Value};
@@ -136,7 +136,7 @@ impl<'a> Record<'a> {
         Ok(Json::Array(items).to_string())
     }
 
-    /// Adds a sequence of pictures or sounds as numbered fields.
+    /// Adds a sequence of images or sounds as numbered fields.
     fn add_files(&self, leaf: &Leaf, example: &mut Example, columns: &Columns) -> Result<()> {
         if leaf.sequences.len() > 1 {
             return Err(Error::new("sequences of sequences of files are not supported")

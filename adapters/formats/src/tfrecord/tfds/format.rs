@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use super::schema::Schema;
 use super::{decode, info};
 use crate::metadata::{FolderCache, file_within, read_json};
-use crate::tfrecord::{example, framing};
+use crate::tfrecord::framing;
 use crate::{Columns, Fields, Format, Listed, Sample, Scanner, Splits};
 
 const INFO: &str = "dataset_info.json";
@@ -39,7 +39,7 @@ impl Tfds {
         })
     }
 
-    /// The splits of the data set in `folder`, if there is one.
+    /// The splits of the dataset in `folder`, if there is one.
     fn splits_in(&self, folder: &Location) -> Result<Option<Splits>> {
         let file = folder.join(INFO);
         let Some(info) = read_json(&file)?.filter(info::is_tfds) else { return Ok(None) };
@@ -67,7 +67,7 @@ fn version(folder: &Location) -> Option<[u64; 3]> {
     numbers?.try_into().ok()
 }
 
-/// The folder of the highest version of the only data set that `files` belong to.
+/// The folder of the highest version of the only dataset that `files` belong to.
 fn newest_version(folder: &Location, files: &[Listed]) -> Result<Option<Location>> {
     let parents: HashSet<Location> = files.iter().filter_map(|it| it.location().parent()).collect();
     let mut data_sets: BTreeMap<String, Vec<Location>> = BTreeMap::new();
@@ -81,7 +81,7 @@ fn newest_version(folder: &Location, files: &[Listed]) -> Result<Option<Location
         let names: Vec<&str> =
             data_sets.keys().map(|it| if it.is_empty() { "." } else { it }).collect();
         let names = names.join(", ");
-        return Err(Error::new(format!("{folder} holds several data sets or configs: {names}"))
+        return Err(Error::new(format!("{folder} holds several datasets or configs: {names}"))
             .cure("name the folder of one"));
     }
     Ok(data_sets.into_values().flatten().max_by_key(version))
@@ -112,7 +112,7 @@ impl Format for Tfds {
         let newest = newest_version(folder, files)?.unwrap_or_else(|| folder.clone());
         self.splits_in(&newest)?.map(Some).ok_or_else(|| {
             Error::new(format!("{newest} has no {INFO}"))
-                .cure("let TFDS finish the data set, or read the records with the format tfrecord")
+                .cure("let TFDS finish the dataset, or read the records with the format tfrecord")
         })
     }
 
@@ -141,7 +141,7 @@ impl Format for Tfds {
     fn decode(&self, sample: &Sample, columns: &Columns) -> Option<Result<Example>> {
         Some(sample.field("bytes").and_then(|record| match &self.schema {
             Some(schema) => decode::decode(schema, record, columns),
-            None => example::decode(record, columns),
+            None => Err(Error::new("its features.json was not read")),
         }))
     }
 }

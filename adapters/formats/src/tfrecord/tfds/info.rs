@@ -1,4 +1,4 @@
-//! `dataset_info.json`: a data set's splits and their shards.
+//! `dataset_info.json`: a dataset's splits and their shards.
 
 use feedline_core::{Error, Result};
 use serde_json::Value as Json;
@@ -18,14 +18,14 @@ pub(super) fn is_tfds(info: &Json) -> bool {
     info["splits"].is_array() || info["name"].is_string()
 }
 
-/// Refuses a data set that has no TFRecords.
+/// Refuses a dataset that has no TFRecords.
 pub(super) fn check_file_format(info: &Json) -> Result<()> {
     let others = info["alternativeFileFormats"].as_array().into_iter().flatten();
     let format = info["fileFormat"].as_str().unwrap_or("tfrecord");
     if format == "tfrecord" || others.into_iter().any(|other| other == "tfrecord") {
         return Ok(());
     }
-    Err(Error::new(format!("the data set is stored as {format}, and tfds reads only TFRecords"))
+    Err(Error::new(format!("the dataset is stored as {format}, and tfds reads only TFRecords"))
         .cure("prepare it with file_format=\"tfrecord\", or run `tfds convert_format` on it"))
 }
 
@@ -33,7 +33,7 @@ pub(crate) fn splits(info: &Json) -> Result<Vec<Split>> {
     check_file_format(info)?;
     let splits = info["splits"].as_array().filter(|splits| !splits.is_empty());
     let splits = splits.ok_or_else(|| {
-        Error::new("it lists no splits").cure("let download_and_prepare finish the data set")
+        Error::new("it lists no splits").cure("let download_and_prepare finish the dataset")
     })?;
     let dataset = info["name"].as_str().unwrap_or_default();
     splits.iter().map(|it| split(dataset, it)).collect()

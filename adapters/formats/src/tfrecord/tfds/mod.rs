@@ -1,4 +1,4 @@
-//! The data sets that TensorFlow Datasets prepares: TFRecords, with their splits and their schema.
+//! The datasets that TensorFlow Datasets prepares: TFRecords, with their splits and their schema.
 
 pub(crate) mod decode;
 mod format;

@@ -38,7 +38,7 @@ pub(super) enum Kind {
     Text,
     /// A tensor of strings, which may be binary.
     Strings(Shape),
-    /// The bytes of a picture's or a sound's file.
+    /// The bytes of an image's or a sound's file.
     File,
     /// A feature that cannot be read, and why.
     Unsupported(String),
@@ -54,7 +54,7 @@ pub(super) struct Leaf {
     pub(super) is_optional: bool,
 }
 
-/// The features of a data set.
+/// The features of a dataset.
 #[derive(Debug)]
 pub(crate) struct Schema {
     pub(super) leaves: Vec<Leaf>,
