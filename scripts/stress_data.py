@@ -1,4 +1,4 @@
-"""Writes the data sets of stress.py."""
+"""Writes the datasets of stress.py."""
 
 import gzip
 import io

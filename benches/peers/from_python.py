@@ -126,7 +126,7 @@ def pictures(folder: Path) -> None:
     report("JPEGs", ours, peers)
     source = datasets.ImageFolder(data, AUGMENT)
     ours = seconds(lambda: feedline.torch.Loader(source, batch=BATCH, epochs=1), steps)
-    report("JPEGs, by torchvision's data set", ours, {"DataLoader": seconds(theirs, steps)})
+    report("JPEGs, by torchvision's dataset", ours, {"DataLoader": seconds(theirs, steps)})
     beside_command("JPEGs", data, steps, batch=BATCH, pp=CROP)
 
 

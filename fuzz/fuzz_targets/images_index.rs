@@ -1,4 +1,4 @@
-//! The reader of the index of a folder of pictures.
+//! The reader of the index of a folder of images.
 
 #![no_main]
 

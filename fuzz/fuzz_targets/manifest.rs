@@ -1,4 +1,4 @@
-//! The reader of a data set's manifest.
+//! The reader of a dataset's manifest.
 
 #![no_main]
 

@@ -1,6 +1,6 @@
 //! The parser of `pp` never panics, limits nesting, and returns no more than its input holds.
 //! Its ops never panic, and use only the fields that they declare. What follows the input's first
-//! zero byte is a picture file for them to decode.
+//! zero byte is an image file for them to decode.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! feedline beside burn's own loader, with the same data set, batcher and threads; and uploads.
+//! feedline beside burn's own loader, with the same dataset, batcher and threads; and uploads.
 //!
 //! `cargo bench -p feedline-burn --bench loader [-- epochs first upload]`.
 //! `BENCH_DEVICE=wgpu` picks the device.
@@ -83,7 +83,7 @@ fn rate(loader: Loader) -> f64 {
     (0..2).map(epoch).sum::<usize>() as f64 / started.elapsed().as_secs_f64()
 }
 
-/// The same for the data set and the batcher alone, with the order made beforehand: the limit.
+/// The same for the dataset and the batcher alone, with the order made beforehand: the limit.
 fn bare_rate(dataset: &impl Dataset<Item>, batch: usize, rounds: u32, device: &Device) -> f64 {
     let mut order = vec![0; 2 * dataset.len()];
     let layout = Layout::new(batch).unwrap();

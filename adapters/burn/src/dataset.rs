@@ -1,4 +1,4 @@
-//! A burn data set as a feedline source.
+//! A burn dataset as a feedline source.
 
 use std::marker::PhantomData;
 

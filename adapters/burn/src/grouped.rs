@@ -1,4 +1,4 @@
-//! A plain data set's batches, made many to a job if each takes only microseconds.
+//! A plain dataset's batches, made many to a job if each takes only microseconds.
 //!
 //! Handing such a batch from thread to thread costs more than making it. The samples of a step
 //! follow from its number, so the batches are the same either way.
@@ -61,7 +61,7 @@ struct Grouping<I, O> {
     failed: bool,
 }
 
-/// An endless data set whose item `n` is the group number `n`.
+/// An endless dataset whose item `n` is the group number `n`.
 struct Numbers;
 
 impl Dataset<u64> for Numbers {
@@ -128,7 +128,7 @@ impl<I: Send + 'static, O: Send + 'static> Grouping<I, O> {
             let start = first.saturating_add(number.samples()[0] * size);
             group.reserve_exact(size as usize);
             for step in start..end.min(start.saturating_add(size)) {
-                group.push(make(step).ok_or_else(|| Error::new("the data set failed"))?);
+                group.push(make(step).ok_or_else(|| Error::new("the dataset failed"))?);
             }
             Ok(())
         });

@@ -1,7 +1,7 @@
 //! Feeds [burn] from a feedline pipeline: the same order on every run, a resume at any step, and
 //! errors that reach the training loop.
 //!
-//! [`DataLoaderBuilder`] takes the place of burn's own, with the same data set and batcher:
+//! [`DataLoaderBuilder`] takes the place of burn's own, with the same dataset and batcher:
 //!
 //! ```
 //! use burn::data::dataloader::batcher::Batcher;

@@ -17,7 +17,7 @@ const TORCHREC: [(&str, usize); 3] =
 /// How many rows of a file, evenly spaced, go into its fingerprint.
 const SAMPLED: u64 = 16;
 
-/// The numbers are part of a data set's fingerprint.
+/// The numbers are part of a dataset's fingerprint.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Form {
     Binary = 0,

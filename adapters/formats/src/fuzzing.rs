@@ -52,7 +52,7 @@ pub fn manifest(bytes: &[u8]) {
     }
 }
 
-/// So has an index of pictures.
+/// So has an index of images.
 pub fn images_index(bytes: &[u8]) {
     let body = &bytes[..bytes.len().saturating_sub(4)];
     for bytes in [bytes, &[body, &crc32fast::hash(body).to_le_bytes()].concat()] {

@@ -68,6 +68,9 @@ impl<B: Default + Send + 'static> Batches<B> {
 
     /// As [`Batches::eval`], where each rank's source holds examples of its own: as many as
     /// `samples` says for that rank. All ranks take the steps that the largest needs.
+    ///
+    /// A packed row then holds one unsplit document. A rank with no example has no shapes for
+    /// [`Arrays`](crate::Arrays), so it needs `batch` or `batch_with`.
     pub fn eval_per_host(self, samples: impl IntoIterator<Item = u64>) -> Self {
         self.eval().set(|settings| settings.host_samples = Some(samples.into_iter().collect()))
     }

@@ -214,7 +214,8 @@ impl<T: Send + 'static> Pipeline<T> {
 }
 
 impl Pipeline<Example> {
-    /// As [`Pipeline::try_map`], but an example's `_id` and `_mask` stay unless the map sets its own.
+    /// As [`Pipeline::try_map`], but the fields that start with an underscore, such as `_id` and
+    /// `_mask`, stay unless the map sets its own.
     pub fn preprocess<E: Into<Cause>>(
         self,
         map: impl Fn(Example, &mut SampleRng) -> Result<Example, E> + Send + Sync + 'static,
@@ -227,7 +228,8 @@ impl Pipeline<Example> {
         })
     }
 
-    /// Keeps only these fields, and `_id` and `_mask`. An example that lacks one of them fails.
+    /// Keeps only these fields, and those that start with an underscore. An example that lacks one
+    /// of `names` fails.
     pub fn keep_only(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         self.stage("map", move |mut example: Example, _, _, _| {

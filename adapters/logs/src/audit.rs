@@ -35,7 +35,7 @@ impl<'a> Audit<'a> {
         Self::default()
     }
 
-    /// The size of the data set. feedline's own logs hold it.
+    /// The size of the dataset. feedline's own logs hold it.
     pub fn samples(self, samples: impl Into<Option<u64>>) -> Self {
         Self { samples: samples.into(), ..self }
     }
@@ -70,14 +70,14 @@ impl<'a> Audit<'a> {
 }
 
 impl Log {
-    /// Judges the order. `samples` is the size of the data set, which feedline's own logs hold.
+    /// Judges the order. `samples` is the size of the dataset, which feedline's own logs hold.
     /// [`Audit`] has more settings.
     pub fn audit(&self, samples: Option<u64>) -> Result<Verdict> {
         Audit::new().samples(samples).run(self)
     }
 }
 
-/// Energon 7 logs a sample's key without its shard, and many data sets number each shard from 0.
+/// Energon 7 logs a sample's key without its shard, and many datasets number each shard from 0.
 fn has_shared_keys(log: &Log) -> bool {
     let Some(config) = &log.loader().energon else { return false };
     if matches!(log.keys.get(0), Key::Text(key) if key.contains(".tar/")) {

@@ -213,7 +213,7 @@ impl Scan<'_> {
         let (mut epoch, mut redone) = (logged_epoch.unwrap_or(0), false);
         if let Some(before) = segments.get(*latest) {
             if matches!(owner, Owner::Disk { .. }) {
-                // Each data set of a blend counts its own samples, in the one file.
+                // Each dataset of a blend counts its own samples, in the one file.
                 return (*latest, step.max(before.last.saturating_add(1)));
             }
             let went_back = step < before.last;

@@ -119,7 +119,7 @@ impl Blob {
     }
 
     /// Reads through a memory map from now on, if [`Map::new`](crate::file::Map::new) gives one for
-    /// a data set of `set_bytes` bytes. Says whether it does.
+    /// a dataset of `set_bytes` bytes. Says whether it does.
     pub fn map(&self, set_bytes: u64) -> Result<bool> {
         let Some(file) = self.file() else { return Ok(false) };
         file.try_map(set_bytes)?;
@@ -127,7 +127,7 @@ impl Blob {
     }
 
     /// Has [`will_read`] bring in pieces of 2 MiB, which cost the disk and the kernel far less for
-    /// each byte. It does so only where a data set of `set_bytes` bytes could be mapped.
+    /// each byte. It does so only where a dataset of `set_bytes` bytes could be mapped.
     pub fn hint_in_huge_pages(&self, set_bytes: u64) -> Result<()> {
         self.file().map_or(Ok(()), |file| file.hint_in_huge_pages(set_bytes))
     }

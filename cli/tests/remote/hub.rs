@@ -1,4 +1,4 @@
-//! Data sets on the Hugging Face Hub, from a server that answers as `huggingface_hub` expects.
+//! Datasets on the Hugging Face Hub, from a server that answers as `huggingface_hub` expects.
 
 use std::fs;
 use std::sync::Arc;

@@ -71,7 +71,7 @@ impl Cause {
                 "Samples or shards are drawn with replacement, workers that do not split the data each shuffle all of it, or a shuffle buffer across the epochs holds most of the data. Or different samples have the same key."
             }
             Self::UnsplitWorkers => {
-                "The workers of an iterable data set do not split it, so each yields the whole of the rank's share."
+                "The workers of an iterable dataset do not split it, so each yields the whole of the rank's share."
             }
             Self::NoSetEpoch => {
                 "The shuffle has the same seed in both epochs: set_epoch is not called, a resume counts the epochs from 0 again, or there is no shuffle."
@@ -154,7 +154,7 @@ impl Cause {
             }
             Self::Varying => "If that is not meant, compare `len(loader)` in each epoch.",
             Self::SameStream | Self::NotSplit => {
-                "Pass `sampler=DistributedSampler(dataset)` to the DataLoader, after `init_process_group`. Split an iterable data set by rank."
+                "Pass `sampler=DistributedSampler(dataset)` to the DataLoader, after `init_process_group`. Split an iterable dataset by rank."
             }
             Self::OneSeed => {
                 "Give each rank's sampler its own generator: `generator=torch.Generator().manual_seed(seed + rank)`."
@@ -166,7 +166,7 @@ impl Cause {
                 "Give `DistributedSampler(dataset, seed=...)`, or the shuffle of the shards, the same seed on every rank. Add the rank only to the seeds of augmentation and dropout."
             }
             Self::Replacement => {
-                "Sample with `replacement=False`, and slice an iterable data set by `torch.utils.data.get_worker_info()`."
+                "Sample with `replacement=False`, and slice an iterable dataset by `torch.utils.data.get_worker_info()`."
             }
             Self::UnsplitWorkers => {
                 "In `__iter__`, keep `samples[info.id::info.num_workers]`, with `info = torch.utils.data.get_worker_info()`."
@@ -187,7 +187,7 @@ impl Cause {
                 "Split once: drop your own split by rank, or do not pass the loader to `accelerator.prepare`. Otherwise look for `with_epoch` or `limit_train_batches`."
             }
             Self::Limited => {
-                "Compare `len(loader)`, `limit_train_batches` and any `break` with the data set's size over the global batch."
+                "Compare `len(loader)`, `limit_train_batches` and any `break` with the dataset's size over the global batch."
             }
             Self::SkipStaysOn => {
                 "Use the loader from `skip_first_batches`, or the saved offset, only for the epoch that was interrupted."
@@ -199,7 +199,7 @@ impl Cause {
                 "Shuffle anew before the cut (`set_epoch(epoch)`), or keep one iterator across the epochs. Check that all the data is listed."
             }
             Self::NeverListed => {
-                "Compare the list of shards with the data set, and check that it divides among all ranks and workers."
+                "Compare the list of shards with the dataset, and check that it divides among all ranks and workers."
             }
             Self::WrapsAround => {
                 "Give all ranks and workers equally many samples, or end the epoch with the shortest."
@@ -236,7 +236,7 @@ impl Cause {
                 "Add the epoch to the shuffle's seed: `dataset.set_epoch(epoch)` in datasets. In WebDataset, use `.shuffle(n)` with no fixed `seed`."
             }
             Self::Limited => {
-                "Compare `with_epoch(n)`, `take(n)` or the limit on steps with the data set's size. `with_epoch` counts for each worker."
+                "Compare `with_epoch(n)`, `take(n)` or the limit on steps with the dataset's size. `with_epoch` counts for each worker."
             }
             Self::UnevenShares => {
                 "Make the number of shards a multiple of ranks times workers, with equal sizes."

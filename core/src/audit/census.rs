@@ -115,7 +115,7 @@ impl Census {
         self.arrivals.len() as u64
     }
 
-    /// Whether each logged epoch is one step, which has room for more than the data set but gives
+    /// Whether each logged epoch is one step, which has room for more than the dataset but gives
     /// no rank all of it.
     pub(super) fn is_padded_to_one_step(&self) -> bool {
         let (epochs, ranks) = (self.labels.len() as u64, self.active().count().max(1) as u64);

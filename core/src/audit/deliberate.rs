@@ -1,5 +1,8 @@
 //! Takes deliberate repeats out of the deliveries, so that what is left can be counted: the copies
 //! that the user declares, and the sources that a blend goes through faster than the rest.
+//!
+//! Such a source is a group of samples that come more often than the rest, evenly in every rank and
+//! step, and that sort together or have clearly higher totals.
 
 use alloc::vec::Vec;
 use alloc::{format, vec};

@@ -1,4 +1,12 @@
 //! Finds where a log's epochs begin.
+//!
+//! It takes them from the first of these that the log has:
+//!
+//! - Each sample's epoch, as in feedline's logs.
+//! - `epoch`, or steps that restart, unless the data shows them to be part of a pass or several
+//!   passes.
+//! - Long stretches in which no sample repeats.
+//! - An estimate: as many deliveries as there are distinct samples.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -20,7 +28,7 @@ pub(super) enum Epochs {
 }
 
 impl Epochs {
-    /// `size` is the data set's, if that is known. A blend's logged epochs are not its sources',
+    /// `size` is the dataset's, if that is known. A blend's logged epochs are not its sources',
     /// so for one `may_use_labels` is false.
     pub(super) fn find(census: &Census, size: Option<u64>, may_use_labels: bool) -> Self {
         if census.has_key_epochs {

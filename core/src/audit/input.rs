@@ -81,7 +81,7 @@ pub enum Writer {
     Feedline,
     /// Megatron Energon.
     Energon,
-    /// A sampler over indices, as with a map-style data set.
+    /// A sampler over indices, as with a map-style dataset.
     Sampler,
     /// A stream of named samples, as from WebDataset.
     Stream,
@@ -91,7 +91,7 @@ pub enum Writer {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Facts {
-    /// The size of the data set.
+    /// The size of the dataset.
     pub samples: Option<u64>,
     /// The repeats that are made on purpose.
     pub intended: Vec<Intended>,

@@ -2,7 +2,7 @@
 //!
 //! The audit finds the epochs, counts how often each sample came in each and on which rank, and
 //! judges those counts. It goes through the deliveries a few times, in order of step, and its
-//! memory follows the number of distinct keys. docs/audit.md gives the rules.
+//! memory follows the number of distinct keys. `rules/mod.rs` lists the rules.
 //!
 //! ```
 //! use feedline_core::audit::{Delivery, Facts, Kind, audit};

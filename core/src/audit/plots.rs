@@ -142,11 +142,11 @@ pub(super) fn epoch_bars(case: &Case<'_>, counts: &Counts<'_>, short: &[usize]) 
     let top = bars.iter().map(|bar| bar.1).chain(size).max().unwrap_or(1);
     Figure {
         title: "Different samples in each epoch".into(),
-        caption: "In a sound run each finished epoch holds the whole data set. The log may end within the last.",
+        caption: "In a sound run each finished epoch holds the whole dataset. The log may end within the last.",
         x: axis("epoch", [0, bars.len() as u64]),
         y: axis("samples", [0, top]),
         marks: Marks::Bars(bars),
-        guides: size.map(|size| Guide::Level(size, "data set".into())).into_iter().collect(),
+        guides: size.map(|size| Guide::Level(size, "dataset".into())).into_iter().collect(),
     }
 }
 
@@ -159,7 +159,7 @@ pub(super) fn epoch_sizes(case: &Case<'_>, counts: &Counts<'_>) -> Option<Figure
         .then(|| epoch_bars(case, counts, &[]))
 }
 
-/// The keys seen so far in the whole run, against the data set's `size`.
+/// The keys seen so far in the whole run, against the dataset's `size`.
 pub(super) fn discovery(case: &Case<'_>, size: u64) -> Figure {
     let (census, deliveries) = (case.census, case.scaled(case.census.deliveries()));
     let stride = census.arrivals.len() / MAX_POINTS as usize + 1;
@@ -173,11 +173,11 @@ pub(super) fn discovery(case: &Case<'_>, size: u64) -> Figure {
     points.push([deliveries as f64, case.scaled(census.distinct()) as f64]);
     Figure {
         title: "Samples seen at least once".into(),
-        caption: "In a sound run the line rises until it meets the size of the data set. Here it ends below that.",
+        caption: "In a sound run the line rises until it meets the size of the dataset. Here it ends below that.",
         x: axis("deliveries", [0, deliveries]),
         y: axis("samples", [0, size]),
         marks: Marks::Lines(vec![Series { name: "different samples", parts: vec![points] }]),
-        guides: vec![Guide::Level(size, "data set".into())],
+        guides: vec![Guide::Level(size, "dataset".into())],
     }
 }
 

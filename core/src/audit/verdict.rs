@@ -28,7 +28,7 @@ pub enum Kind {
     UnevenRanks,
     /// Samples that are stored together arrive together, or epochs resemble each other.
     PoorShuffle,
-    /// Finished epochs hold far fewer samples than the data set, or than the other epochs.
+    /// Finished epochs hold far fewer samples than the dataset, or than the other epochs.
     ShortEpoch,
 }
 

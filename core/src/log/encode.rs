@@ -1,4 +1,13 @@
 //! Writes a run as the lines that Energon's main process logs.
+//!
+//! Extra fields carry what the native log does:
+//!
+//! | Field | Line | Value |
+//! | --- | --- | --- |
+//! | `feedline_version` | The first | The native log's version. A newer one is refused. |
+//! | `feedline` | The first | The run, as an object with the fields of `native.rs`. A row range has `start` and `end`; a source has `name`, `samples`, `weight` and `parts`. |
+//! | `feedline_details` | The first, in version 2 | An object with `pieces` and `phases` |
+//! | `feedline_ids` | Each step | The step's words |
 
 use alloc::format;
 use alloc::vec::Vec;

@@ -33,7 +33,7 @@ struct Factory {
     shards: Vec<Shard>,
 }
 
-/// The shards of a joined data set come in lists, which say nothing that is needed.
+/// The shards of a joined dataset come in lists, which say nothing that is needed.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Shard {

@@ -70,11 +70,11 @@ pub struct EnergonLoader {
     pub rank: u32,
     /// Whether it is for training, if its configuration says.
     pub training: Option<bool>,
-    /// The path of its first data set.
+    /// The path of its first dataset.
     pub path: String,
-    /// How many data sets it blends or joins end to end.
+    /// How many datasets it blends or joins end to end.
     pub datasets: u64,
-    /// The samples in those data sets.
+    /// The samples in those datasets.
     pub samples: u64,
     /// The samples in the largest of their shards.
     pub largest_shard: u64,

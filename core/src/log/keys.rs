@@ -1,4 +1,6 @@
 //! Keys, stored end to end and numbered.
+//!
+//! Among a million keys, the odds that two have the same hash are below one in thirty million.
 
 use alloc::format;
 use alloc::vec;

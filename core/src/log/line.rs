@@ -142,7 +142,7 @@ impl<'a> Line<'a> {
         }
         let (id, rank) = (required("id", self.id)?, rank("r", self.r)?);
         let mut loader = EnergonLoader { id, rank, ..EnergonLoader::default() };
-        // A user's own data set may describe itself in any way. Its batches still count.
+        // A user's own dataset may describe itself in any way. Its batches still count.
         if let Ok(config) = serde_json::from_str::<Config>(self.config) {
             config.describe(&mut loader);
         }

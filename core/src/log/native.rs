@@ -1,4 +1,50 @@
-//! feedline's own log: postcard frames with checksums. docs/log-format.md specifies it.
+//! feedline's own log: postcard frames with checksums.
+//!
+//! A file is the 7 bytes `FEEDLOG`, a version byte, then frames. A newer version is refused. A run
+//! that splits documents or has phases writes version 2, which starts with variant 2. Any other
+//! writes version 1.
+//!
+//! | Bytes of a frame | Content |
+//! | --- | --- |
+//! | 4 | The payload's length, little-endian |
+//! | 4 | That length with every bit inverted, so that damage is not taken for a torn end |
+//! | 4 | The payload's CRC-32 (IEEE), little-endian |
+//! | length | The payload, in [postcard](https://postcard.jamesmunns.com/wire-format)'s wire format |
+//!
+//! The payload is an enum. Variant 0, the run, comes first:
+//!
+//! | Field | Type | Meaning |
+//! | --- | --- | --- |
+//! | `rank`, `ranks` | u32 | The process, and the world size |
+//! | `batch` | u64 | Rows of the global batch at `first_step` |
+//! | `rows` | list of (u64, u64) | The half-open row ranges that it takes; empty for its equal share |
+//! | `first_step`, `seed` | u64 | |
+//! | `shuffle` | string | `full`, `window` or `none` |
+//! | `fingerprint` | u64 | Of the pipeline and the data |
+//! | `training`, `filtered` | bool | `filtered`: samples may be left out on purpose |
+//! | `sources` | list | Each a name, a u64 size, an f64 weight (its largest in any phase) and a list of (shard name, u64 size). The shards are left out past 256 KiB |
+//!
+//! Variant 2 has those fields, and then:
+//!
+//! | Field | Type | Meaning |
+//! | --- | --- | --- |
+//! | `pieces` | enum | 0, `whole`; or a sample is listed once for each piece: 1, `consecutive`, if all but the last are in consecutive rows of their lane; 2, `scattered` |
+//! | `phases` | list | From step 0, or none. Each has the u64s `from_step`, `batch` and `skip`, and `shares`: a list of (u32 source, f64 share). |
+//!
+//! The audit counts a split document once in each epoch. A piece is a repeat if its step has too
+//! few rows for it, or if pieces are consecutive and it follows its document's last.
+//!
+//! Variant 1 is a step: its u64 number, below 2^63, and a list of u64 words for its samples,
+//! without padding. Each step starts in source 0, epoch 0.
+//!
+//! | Word | Meaning |
+//! | --- | --- |
+//! | 2i | The sample at place i of the source's storage order |
+//! | 1 | The next two words are a new source and epoch |
+//! | 2k + 1, for k > 0 | The k samples stored after the previous one |
+//!
+//! Step 3 with samples 5, 6 and 7 of epoch 0 and sample 200 of epoch 1 has the payload `01 03 06 0a
+//! 05 01 00 01 90 03`.
 
 use alloc::format;
 use alloc::vec::Vec;

@@ -98,7 +98,8 @@ impl OrderBuilder {
         Self { bytes: Some(bytes).filter(|&bytes| bytes > 0), ..self }
     }
 
-    /// The samples in a block of a `window` shuffle, in place of the default. A window is 8 blocks.
+    /// The samples in a block of a `window` shuffle, in place of the default. A window is 8 blocks,
+    /// unless [`OrderBuilder::max_readers`] is set.
     pub fn block(self, samples: u64) -> Self {
         Self { block: Some(samples), ..self }
     }
@@ -159,7 +160,7 @@ impl OrderBuilder {
 
 /// An endless stream of epochs, each a permutation of a source's samples, cut into batches.
 ///
-/// Nothing here allocates after [`OrderBuilder::build`]. Time and memory do not depend on the number
+/// Looking up samples allocates nothing. Time and memory do not depend on the number
 /// of samples or the step; with [`OrderBuilder::whole_files`] they follow the number of files.
 #[derive(Clone, Debug)]
 pub struct Order {

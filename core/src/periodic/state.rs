@@ -18,6 +18,9 @@ pub(super) struct Mark {
 /// It has room for one state machine of each kind. It holds no settings, so a resumed run may
 /// change them. The resumed run's time goes on from [`MonitorState::time`]: the time for which the job
 /// was stopped does not count.
+///
+/// It is a stored format. Its fields, in this order, are version 1, and each time is serde's
+/// `Duration`. Each mark is where that action last ran, or was first called.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MonitorState {
     #[serde(deserialize_with = "known_version")]

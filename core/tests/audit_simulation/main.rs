@@ -28,7 +28,7 @@ struct Model {
     run: fn(&Setup) -> Run,
 }
 
-/// Whether the audit must be told the data set's size, to judge a model rightly.
+/// Whether the audit must be told the dataset's size, to judge a model rightly.
 #[derive(Clone, Copy, PartialEq)]
 enum Needs {
     Nothing,

@@ -106,7 +106,7 @@ impl Setup {
         self.all()[rank * self.share()..][..self.share()].to_vec()
     }
 
-    /// The same set-up, with a data set of `each` equal shards for every rank.
+    /// The same set-up, with a dataset of `each` equal shards for every rank.
     pub(crate) fn sharded(&self, each: usize) -> Self {
         Self { samples: self.share() / each * each * self.ranks, ..*self }
     }

@@ -1,4 +1,15 @@
-//! The bytes of a snapshot. docs/burn.md specifies them.
+//! The bytes of a snapshot.
+//!
+//! `step-000000000500.snapshot` holds these in order, little-endian. A newer version is refused.
+//!
+//! | Bytes | Contents |
+//! | --- | --- |
+//! | 8 | `FEEDBURN` |
+//! | 1 | The version, 1 |
+//! | 8 | The number of finished steps |
+//! | 6 x 8 | The length of each part |
+//! | The parts | The loader's checkpoint; the monitor's state as JSON, or `null`; the model, the optimizer and the scheduler, each as burnpack; the bytes of `with_extra` |
+//! | 4 | The CRC-32 of all before it |
 
 use std::io::{self, Read, Write};
 

@@ -21,7 +21,7 @@ use crate::{Feed, Snapshot, Snapshots, barrier};
 
 type Result<T = ()> = std::result::Result<T, TrainingError>;
 
-/// burn's errors have no general variant, so any other failure is reported as the data set's.
+/// burn's errors have no general variant, so any other failure is reported as the dataset's.
 pub(super) fn failure(error: Error) -> TrainingError {
     DatasetError::new(error).into()
 }

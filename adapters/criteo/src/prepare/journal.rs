@@ -1,6 +1,16 @@
 //! What a finished day added to the dictionaries, so that a killed run can go on after it.
 //!
-//! docs/formats.md specifies the record.
+//! `criteo prepare` writes `unfinished-prepare/day-N.record` for each finished day, and ignores a
+//! damaged one. All integers are little-endian.
+//!
+//! | Bytes | Field |
+//! | --- | --- |
+//! | 4 | `FLCD` |
+//! | 4 | The version, 1 |
+//! | 8 | A hash of the settings and of the files so far |
+//! | 8 | The day's rows in `train_data.bin.part` |
+//! | 26 times: 4, then 4 each | How many categories the day added to the column, and those, in the order of their numbers |
+//! | 4 | The CRC-32 of all before it |
 
 use std::fs;
 use std::io::ErrorKind;

@@ -1,4 +1,4 @@
-//! Which folders of a set of pictures are splits and which are classes, and the classes' numbers.
+//! Which folders of a set of images are splits and which are classes, and the classes' numbers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,13 +8,13 @@ use feedline_storage::Location;
 use crate::listing::splits::{TRAIN, split_named, usual_name};
 use crate::scanner::Member;
 
-/// The name of the class folder of pictures that are in none.
+/// The name of the class folder of images that are in none.
 const NO_CLASS: &str = ".";
 
 /// What macOS adds to a zip file.
 const MACOS_FOLDER: &str = "__MACOSX";
 
-/// Pictures by their split's folder and their class's, each with its path from the latter.
+/// Images by their split's folder and their class's, each with its path from the latter.
 pub(super) type Classes = BTreeMap<(String, String), Vec<Member>>;
 
 /// What the keys of a class start with, and where it is.
@@ -27,7 +27,7 @@ pub(super) fn class_folder(folder: &Location, split: &str, class: &str) -> (Stri
 }
 
 /// Whether the folders at the top are splits. Classes too may be named `train` or `test_tube`, but
-/// they hold their pictures directly.
+/// they hold their images directly.
 fn has_splits(pictures: &[Member]) -> bool {
     let paths = pictures.iter().filter_map(|picture| picture.name.split_once('/'));
     let tops: BTreeSet<(&str, bool)> = paths.map(|(top, rest)| (top, rest.contains('/'))).collect();
@@ -61,7 +61,7 @@ pub(super) fn labels(classes: &Classes) -> BTreeMap<String, i64> {
     train.into_iter().chain(others).zip(0..).collect()
 }
 
-/// Refuses the folder above a data set's own, in which every picture would have the label 0.
+/// Refuses the folder above a dataset's own, in which every image would have the label 0.
 pub(super) fn check_not_wrapped(folder: &Location, classes: &Classes) -> Result<()> {
     match classes.first_key_value().filter(|_| classes.len() == 1) {
         Some(((split, class), members)) if members.iter().all(|it| it.name.contains('/')) => {
@@ -74,7 +74,7 @@ pub(super) fn check_not_wrapped(folder: &Location, classes: &Classes) -> Result<
 }
 
 pub(super) fn classes(mut pictures: Vec<Member>) -> Classes {
-    // As in torchvision, a picture beside the class folders is in no class, and is left out.
+    // As in torchvision, an image beside the class folders is in no class, and is left out.
     if pictures.iter().any(|picture| picture.name.contains('/')) {
         pictures.retain(|picture| picture.name.contains('/'));
     }
@@ -120,10 +120,8 @@ pub(super) fn check_no_class_is_empty(folder: &Location, classes: &Classes) -> R
                 && entry.path().is_dir()
             {
                 let class = class_folder(folder, split, &name).1;
-                return Err(Error::new(format!(
-                    "the class folder {class} has none of the pictures"
-                ))
-                .cure("remove it, or name the folder that holds only class folders"));
+                return Err(Error::new(format!("the class folder {class} has none of the images"))
+                    .cure("remove it, or name the folder that holds only class folders"));
             }
         }
     }

@@ -1,5 +1,15 @@
-//! The index of a folder of pictures: one file with each one's size and checksum. docs/formats.md
-//! specifies it.
+//! The index of a folder of images, version 1: one file with each one's size and checksum.
+//!
+//! `feedline.images.fidx` has at most 1 GiB. All integers are little-endian.
+//!
+//! | Bytes | Meaning |
+//! | --- | --- |
+//! | 8, 8 | `FEEDIMGS`, and the version |
+//! | For each image: 4, 4 | Its size, and its CRC-32 |
+//! | 4, and that many | The length of its path from the folder, and the path in UTF-8 |
+//! | 4 | The CRC-32 of all before it |
+//!
+//! The images are in the order of their paths' bytes, each once.
 
 use feedline_core::{Error, Result};
 use feedline_storage::{Location, warn};
@@ -13,10 +23,10 @@ use crate::scanner::Member;
 const NAME: &str = "feedline.images.fidx";
 const MAGIC: &[u8; 8] = b"FEEDIMGS";
 const VERSION: u64 = 1;
-/// About twenty million pictures.
+/// About twenty million images.
 const MAX_BYTES: u64 = 1 << 30;
 
-/// The pictures, by their paths from the folder, in the order of those.
+/// The images, by their paths from the folder, in the order of those.
 #[derive(Debug, Default)]
 pub(crate) struct Index(pub(crate) Vec<Member>);
 
@@ -63,7 +73,7 @@ impl Index {
     }
 }
 
-/// Takes one picture from the start of `bytes`.
+/// Takes one image from the start of `bytes`.
 fn member(bytes: &mut &[u8]) -> Option<Member> {
     let mut word = || Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?));
     let (size, crc, len) = (word()?, word()?, word()?);
@@ -71,7 +81,7 @@ fn member(bytes: &mut &[u8]) -> Option<Member> {
     Some(Member { name: name.into(), size: Some(size.into()), crc: Some(crc) })
 }
 
-/// The pictures of a class with their sizes and checksums, and those of them that have changed.
+/// The images of a class with their sizes and checksums, and those of them that have changed.
 /// With `keep`, one that has a checksum is not read.
 pub(crate) fn checksums(class: &Listed, keep: bool) -> Result<(Vec<Member>, Vec<String>)> {
     let (mut checked, mut changed) = (Vec::new(), Vec::new());
@@ -105,7 +115,7 @@ pub(crate) fn store_index(
         ..IndexReport::default()
     };
     report.warnings.extend(changed.first().map(|name| {
-        format!("pictures that differ from the earlier index, which is damage unless you changed them: {}, such as {name}", changed.len())
+        format!("images that differ from the earlier index, which is damage unless you changed them: {}, such as {name}", changed.len())
     }));
     members.sort_by(|a, b| a.name.cmp(&b.name));
     folder.join(NAME).write(Index(members).to_bytes())?;

@@ -1,4 +1,4 @@
-//! A folder of class folders of pictures, as torchvision's `ImageFolder` reads it.
+//! A folder of class folders of images, as torchvision's `ImageFolder` reads it.
 
 mod classes;
 mod index;
@@ -21,10 +21,10 @@ use crate::read::members;
 use crate::sample::{Fields, Sample};
 use crate::scanner::{Member, Scanner};
 
-/// The mean size of a picture is taken from this many, so that opening touches no others.
+/// The mean size of an image is taken from this many, so that opening touches no others.
 const MEASURED: usize = 16;
 
-/// The format `images`. A sample is a picture's bytes as `image`, and its class's number as `label`.
+/// The format `images`. A sample is an image's bytes as `image`, and its class's number as `label`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Images {
     label: Option<i64>,
@@ -40,7 +40,7 @@ impl Format for Images {
     }
 
     fn scan(&self, _file: &mut Scanner<'_>) -> Result<()> {
-        Err(Error::new("pictures must be in one folder"))
+        Err(Error::new("images must be in one folder"))
     }
 
     fn fields(&self, record: &[u8], fields: &mut Fields<'_>) -> Result<()> {
@@ -98,7 +98,7 @@ impl Format for Images {
     }
 }
 
-/// The mean size of a few pictures of `split`, evenly spread.
+/// The mean size of a few images of `split`, evenly spread.
 fn mean_bytes(folder: &Location, classes: &Classes, split: &str) -> Result<u64> {
     let all = classes.iter().filter(|((own, _), _)| own == split);
     let all = all.flat_map(|((_, class), members)| members.iter().map(move |it| (class, it)));

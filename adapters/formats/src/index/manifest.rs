@@ -1,4 +1,16 @@
-//! The summaries of a folder's indexes, in one file. docs/formats.md specifies it.
+//! The summaries of a folder's indexes, in one file, in versions 1 and 2.
+//!
+//! `feedline.manifest` has at most 1 GiB. All integers are little-endian.
+//!
+//! | Bytes | Meaning |
+//! | --- | --- |
+//! | 8, 8 | `FEEDMANI`, and the version: 2 if any of its shards' indexes has version 2 |
+//! | 8 | Flags: 1 if the folder was indexed as a whole, plus 2 if it has Energon's splits |
+//! | For each shard: 112 or 152 | The 14 or 19 words that its index starts with |
+//! | 4, and that many | The length of its name, and the name in UTF-8: its path from the manifest's folder, with no part that is empty, `.` or `..` |
+//! | 4 | The CRC-32 of all before it |
+//!
+//! The shards are in the order of their names' bytes, each once.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

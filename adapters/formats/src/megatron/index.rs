@@ -13,7 +13,7 @@ use feedline_storage::{Blob, Location, PageCache, copy_ranges};
 use crate::stream::UNFINISHED;
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0";
-/// That of the `lazy` and `cached` data sets of early releases.
+/// That of the `lazy` and `cached` datasets of early releases.
 const LEGACY_MAGIC: &[u8] = b"TNTIDX\0\0";
 pub(super) const HEADER_BYTES: u64 = 34;
 /// A sequence's length, its offset and the next one's offset.

@@ -1,4 +1,4 @@
-//! Megatron's indexed data sets: tokens end to end in a `.bin`, and their sequences in an `.idx`.
+//! Megatron's indexed datasets: tokens end to end in a `.bin`, and their sequences in an `.idx`.
 
 pub(crate) mod documents;
 mod format;

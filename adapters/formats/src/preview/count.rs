@@ -1,4 +1,11 @@
 //! The size of one split, exact if that is cheap and otherwise estimated.
+//!
+//! It is exact if the split has one of these:
+//!
+//! - A manifest, which `feedline index` writes; TFDS or MDS metadata; or folders of images.
+//! - Up to 2,048 files (128 in an object store), each with an index, a fixed row size or a footer.
+//!   The footers may total 4 MiB.
+//! - As many files, of up to 32 MiB together.
 
 use std::fmt;
 

@@ -1,6 +1,12 @@
 //! A folder of checkpoints, which ranks write without waiting for each other.
 //!
 //! A *run* is one order: its data and settings. A *job* is one launch of a run, from some step.
+//!
+//! | Case | Result |
+//! | --- | --- |
+//! | A folder already has two runs' complete checkpoints | Each run prunes only its own. `--resume` and `up_to_for` take the run that fits, and `latest` the highest step. |
+//! | A job died before its first save, and the next has other settings | It proceeds if its first rank has rows that the dead job had started. Otherwise delete the subfolder `started`. |
+//! | A job died with only some ranks saved, and the next begins at the same step | They count as one job, and each rank's first save abandons its later files. A rank that starts after the others have saved again may resume past steps that it delivered in the first job. Ranks in lockstep cannot. |
 
 mod claim;
 mod files;

@@ -1,6 +1,16 @@
 //! How a rank's read-ahead is shared among its batches, lanes and sources.
 //!
 //! The shares are fixed at the start, so no lane ever waits for another to free memory.
+//!
+//! With no filter, mix, packing or windows, batches have all of it.
+//!
+//! | Held ahead | Counted as | Minimum, whatever the budget |
+//! | --- | --- | --- |
+//! | Windows of remote or compressed data | The source's mean stored size a sample | Per lane, one window of a compressed source, or else one sample |
+//! | Mapped samples, about two steps' worth | The same, whatever a map makes of them | Per lane, one step's rows and one more sample of each source |
+//! | Batches, up to `prefetch` (8) | Their samples, plus the size of `Arrays`; for other types, their samples twice | Two |
+//!
+//! Without `Info::with_bytes`, a sample counts as one byte.
 
 use feedline_core::Shuffle;
 

@@ -1,4 +1,10 @@
 //! Choosing the rank when launchers are nested, and refusing those that cannot be.
+//!
+//! | Error | Examples |
+//! | --- | --- |
+//! | A rank with no world size | Kubernetes' `JOB_COMPLETION_INDEX`, `PMIX_RANK`, `JAX_PROCESS_ID` or a `LOCAL_RANK` above 0, alone. A plain `sbatch` script's `SLURM_PROCID=0` is one process. |
+//! | An inner launcher that does not span the outer one | `torchrun --standalone` in each of several Slurm tasks |
+//! | Several processes a host, under a launcher that counts hosts | `LOCAL_RANK=1` with only SageMaker's variables |
 
 use feedline_core::{Error, Result};
 

@@ -1,4 +1,24 @@
 //! What each launcher's environment variables say. Nothing else is asked: no file, and no service.
+//!
+//! The first that is set counts, so torchrun wins within a Slurm step.
+//!
+//! | Launcher | Rank | World size |
+//! | --- | --- | --- |
+//! | torchrun | `RANK` | `WORLD_SIZE` |
+//! | Horovod | `HOROVOD_RANK` | `HOROVOD_SIZE` |
+//! | Open MPI | `OMPI_COMM_WORLD_RANK` | `OMPI_COMM_WORLD_SIZE` |
+//! | MVAPICH | `MV2_COMM_WORLD_RANK` | `MV2_COMM_WORLD_SIZE` |
+//! | MPICH | `PMI_RANK` | `PMI_SIZE` |
+//! | LSF's jsrun | `JSM_NAMESPACE_RANK` | `JSM_NAMESPACE_SIZE` |
+//! | Flux | `FLUX_TASK_RANK` | `FLUX_JOB_SIZE` |
+//! | Slurm | `SLURM_PROCID` | `SLURM_STEP_NUM_TASKS` |
+//! | TPU hosts | `TPU_WORKER_ID`, and `MEGASCALE_SLICE_ID` | `TPU_WORKER_HOSTNAMES`, and `MEGASCALE_NUM_SLICES` |
+//! | SageMaker | `SM_CURRENT_HOST` | `SM_HOSTS` |
+//! | TensorFlow, Vertex AI | The task in `TF_CONFIG` or `CLUSTER_SPEC` | Its chief and workers |
+//! | AWS Batch | `AWS_BATCH_JOB_NODE_INDEX` | `AWS_BATCH_JOB_NUM_NODES` |
+//! | SkyPilot | `SKYPILOT_NODE_RANK` | `SKYPILOT_NUM_NODES` |
+//! | Cloud Run | `CLOUD_RUN_TASK_INDEX` | `CLOUD_RUN_TASK_COUNT` |
+//! | A script's own | `NODE_RANK` | `NNODES` |
 
 use feedline_core::{Error, Result};
 use serde_json::Value;

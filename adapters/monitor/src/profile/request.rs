@@ -1,3 +1,10 @@
+//! The file that asks a running job for a profile.
+//!
+//! A request is empty, or a JSON object with the optional fields `version`, `seconds` and `ranks`.
+//! It is new when the file's modification time changes, and that time, in milliseconds since 1970,
+//! names its subfolder `request-TIME`. An empty one starts at the second poll, since a shell
+//! empties a file before writing it.
+
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};

@@ -1,3 +1,15 @@
+//! JSON lines are appended to `rank-N.jsonl`. All have `kind`, `step` and `time` (seconds since
+//! 1970). A non-finite value is the string `NaN`, `inf` or `-inf`.
+//!
+//! | `kind` | Other fields |
+//! | --- | --- |
+//! | `start` | `version`, `rank`, `ranks` |
+//! | `progress` | `text`, `values` |
+//! | `scalars` | `values` |
+//! | `note`, `warning` | `text` |
+//! | `artifact` | `name`, `location` |
+//! | `end` | |
+
 use std::path::PathBuf;
 use std::time::SystemTime;
 

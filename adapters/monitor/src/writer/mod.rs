@@ -40,7 +40,7 @@ pub enum Record<'a> {
     Progress {
         /// The report in words, below the persistent note if there is one.
         text: &'a str,
-        /// `steps_per_sec`, `uptime` and, if an input is watched, `data_wait`.
+        /// `steps_per_sec`, `uptime` and, if an input is watched, `data_wait` and its own metrics.
         metrics: &'a [(&'a str, f64)],
     },
     /// The user's metrics.

@@ -1,4 +1,13 @@
 //! A cache of remote data on a local disk, which processes share.
+//!
+//! | Case | Result |
+//! | --- | --- |
+//! | A run starts | Each process fetches one byte of each object that it reads, to learn its version. Listings and manifests are never cached. |
+//! | An object was replaced, or a checksum fails | The block is fetched again |
+//! | The cache is full | Least recently used objects are evicted, but none read since this run began. Further ranges bypass the cache. |
+//! | A write fails | A warning, and the run stops adding to it |
+//! | A process is suspended in a fetch | After 5 s the others bypass it |
+//! | No ETag or modification time, or a changed query | A later run fetches the data again |
 
 pub(crate) mod block;
 pub(crate) mod lock;

@@ -92,7 +92,7 @@ impl FromStr for Url {
         let (root, path) = match store {
             Store::Http => ("", &base.path()[1..]),
             Store::Hub => split_repository(authority, key)
-                .ok_or_else(|| refuse("a data set on the Hub is hf://datasets/OWNER/NAME"))?,
+                .ok_or_else(|| refuse("a dataset on the Hub is hf://datasets/OWNER/NAME"))?,
             _ => ("", key),
         };
         let path = path.to_owned();

@@ -3,6 +3,10 @@
 //! Such a buffer lets out some of the next epoch's samples early. So it blurs every epoch's end
 //! alike, and a sample that comes twice in one epoch is absent from a neighbour. In a run's first
 //! epoch the repeats begin when the buffer reaches the end of the data, and grow steadily.
+//!
+//! So a buffer explains repeats if every epoch has them alike, each sample's total stays within two
+//! deliveries of the others', and in the first epoch they begin after a third of it, on all ranks,
+//! and grow steadily or are made up for in the next.
 
 use super::profile::{Profile, exceeds};
 use crate::audit::count::{Counts, Epoch};

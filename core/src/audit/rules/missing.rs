@@ -134,7 +134,7 @@ fn sizes(case: &Case<'_>) -> Result<Vec<u64>, &'static str> {
     };
     if sizes.iter().all(|&size| size == 0) {
         return Err(
-            "The data set's size is not known, so the log cannot show missing samples: give --samples N.",
+            "The dataset's size is not known, so the log cannot show missing samples: give --samples N.",
         );
     }
     Ok(sizes)

@@ -1,4 +1,14 @@
 //! The rules. Each reads the counts, and may add a finding or a note.
+//!
+//! | Finding | Rule |
+//! | --- | --- |
+//! | `ranks-overlap`, `repeats` | An epoch has a global batch of repeats (in feedline's logs, one) that no buffer explains. Or three quarters of a rank's batches equal another's. |
+//! | `replayed` | Such repeats begin in mid-epoch, and all come at one distance, or at the rate of chance on all ranks in a minority of epochs. |
+//! | `same-order` | Nine tenths of an epoch's samples come at the same step as in the previous or the first epoch, or all do as in any other. |
+//! | `missing` | No new sample came in the last tenth of the log, and more are unseen than `drop_last` or short epochs explain. |
+//! | `short-epoch` | A finished epoch lacks over a tenth of the dataset, or a twentieth of the longest epoch; or over a batch, if the others are whole. |
+//! | `uneven-ranks` | Last steps differ. It is a resume instead if all ranks had agreed on the epoch, and the others restart there or the lowest continue with larger batches or the others' samples. |
+//! | `poor-shuffle` | The score is below 0.4, unless only whole batches stay together. |
 
 mod buffer;
 mod copied_ranks;
@@ -24,7 +34,7 @@ pub(super) fn judge(
     let score = poor_shuffle::Score::new(case);
     if case.census.is_padded_to_one_step() {
         case.notes.push(
-            "The data set is smaller than a global batch, so its repeats are read as padding."
+            "The dataset is smaller than a global batch, so its repeats are read as padding."
                 .into(),
         );
     } else {

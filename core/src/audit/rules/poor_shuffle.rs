@@ -1,4 +1,14 @@
 //! The shuffle score and `poor-shuffle`: how far apart neighbours arrive, relative to random pairs.
+//!
+//! Take up to 65,536 pairs of samples that are neighbours in storage, and divide the mean distance
+//! between their first arrivals by that of any two samples. A uniform shuffle gives 1, storage
+//! order 0, and a buffer that holds a share b of a rank's data about 3b. A second ratio does the
+//! same for the second arrivals of neighbours in the first pass, and is 0 when epochs repeat. The
+//! score is the lower one; for hashed keys, the second.
+//!
+//! Distances are in units of each sample's own period, which puts a blend's sources on one scale;
+//! with phases, the worst source counts. The ratio is raised by two standard errors and capped at
+//! 1, so that a small uniform shuffle does not fail by chance.
 
 use alloc::vec::Vec;
 use alloc::{format, vec};
