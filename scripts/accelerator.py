@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs PyTorch, JAX, XLA and burn on a GPU, checks their batches against the CPU's, and times them.
 
-    scripts/accelerator.py --build    # where Rust is: writes target/accelerator.tar.gz
+    scripts/accelerator.py --build    # with Rust and NumPy: writes target/accelerator.tar.gz
     scripts/accelerator.py            # where the GPU is, with the checkout and that archive
 
 The second needs Linux, NumPy and Pillow, and no network or Rust. It uses the first GPU. It exits

@@ -1,4 +1,6 @@
 //! One epoch's indices for 10^8 samples, beside shuffling a vector with `rand`.
+//!
+//! Do not build with `lto = "off"`: small functions are then not inlined, and `full` takes twice as long.
 
 use std::hint::black_box;
 use std::time::Duration;

@@ -4,6 +4,8 @@
 
 LOGS is a folder of Energon debug logs. The peer is the `megatron-energon` package, timed without
 its start-up; feedline is timed as a whole process.
+
+The manual's logs are of 8 ranks with batches of 32, over a million distinct keys, beside Energon 7.
 """
 
 import argparse

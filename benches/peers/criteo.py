@@ -3,6 +3,10 @@
 criteo.py bin --original dlrm_criteo_loader.py
 criteo.py days --original dlrm_criteo_loader.py
 criteo.py prepare
+
+Batches have 2,048 rows, with a modulus of 10,000,000. Medians of three to five runs count. All
+preparations sync their output, and must write the same bytes. The manual's figures are beside
+Polars 2.2 and DuckDB 2.0.
 """
 
 import argparse

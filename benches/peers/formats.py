@@ -3,6 +3,13 @@
 Needs `cargo build --release -p feedline-benches --example epoch`, and numpy, pillow, pyarrow,
 datasets, zstandard, tensorflow-cpu, tensorflow-datasets, torch, torchvision, webdataset,
 mosaicml-streaming and megatron-core. Name some jobs to run only those.
+
+The data is 200,000 documents of about 2.3 KB in about 8 files, with no index, in decoded batches of
+256. feedline's figure is the median of five, and a peer's the better of two epochs, or one if it
+takes over 10 s. A DataLoader has the better of no worker and two. Peers that stream shuffle in a
+buffer of 10,000, and pyarrow takes shuffled rows from one table in memory. The manual's figures are
+beside pyarrow 27.0, datasets 5.2, streaming 0.13, megatron-core 0.16, TensorFlow 2.22, TFDS 4.9,
+torchvision 0.29 and webdataset 1.0.2.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 Needs feedline's wheel from a release build, and torch, torchvision, pillow, grain and litdata.
 Every loader is timed from its first batch on, and its best of three runs counts.
+
+Batches have 64 rows. A peer has a worker for each core, or none if that is faster.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """Times `feedline inspect` on large sets that have no index.
 
 Needs numpy, pillow and pyarrow, and a file system with sparse files.
+
+The median of five runs counts. The 50 GB files are sparse after their first 60 to 80 MB.
 """
 
 import argparse

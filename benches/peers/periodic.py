@@ -1,6 +1,9 @@
 """Times calls that do not trigger, in CLU's periodic actions and in feedline's.
 
 Needs the `clu` package. Run it from anywhere: python benches/peers/periodic.py
+
+Each schedule is by both steps and time, so each call reads the clock. CLU's time is the median of
+five loops of a million calls, less the bare loop. The manual's figures are beside clu 0.0.12.
 """
 
 import importlib

@@ -3,6 +3,8 @@
 Needs the packages grain, zephon, webdataset, torch and pillow. The packing peers are given their
 documents in memory, while feedline reads and decodes them from tar shards. Each peer is timed in
 several settings, from its first batch on, and its best counts; feedline's time includes its start.
+
+Documents average about 500 tokens. The manual's figures are beside Zephon 0.2.0 and Grain 0.2.19.
 """
 
 import io

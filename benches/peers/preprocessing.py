@@ -5,6 +5,9 @@ First: cargo build --release -p feedline-ops --features image --example time_pp
 
 Both work on one core, on JPEGs that are in memory. Each figure is CPU time, in the best of
 several rounds.
+
+There are 256 synthetic JPEGs of 500 by 375. feedline's time includes starting its process and
+reading the files. The manual's figures are beside TensorFlow 2.22.
 """
 
 import os

@@ -1,6 +1,10 @@
 """Times `feedline run` on shards behind an S3 server with added latency, beside webdataset.
 
 Needs the package webdataset, rclone and curl on the PATH, and a release build.
+
+Each is one epoch under `window`, with every byte checksummed; the median of five counts, and of
+three for webdataset, in two processes. The server and the relay that delays each request share the
+cores, which bounds the large samples.
 """
 
 import fcntl

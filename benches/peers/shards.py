@@ -1,6 +1,12 @@
 """Times `feedline run` on tar shards, beside webdataset, SPDL and a plain read of the same bytes.
 
 Needs the packages webdataset and spdl, and a release build. `--scale` measures start-up instead.
+
+Each is one fully shuffled epoch of indexed shards, with every byte checked and every key printed;
+the median of five counts. The peers run on one thread: webdataset 1.0.2, and SPDL 0.8.0's C++ tar
+parser alone, which does not group, shuffle or checksum. The plain read takes every file in order on
+all cores, into a buffer that stays in the cache. `--scale SHARDS SAMPLES` times 10 steps of 256
+under `ulimit -n 1024`, with samples of no bytes.
 """
 
 import argparse

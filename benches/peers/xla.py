@@ -1,6 +1,9 @@
 """Times making one global array of a host's batch on 8 CPU devices, in JAX and in feedline.
 
 Needs `jax`, and the CPU plugin in PJRT_PLUGIN. Run it from anywhere: python benches/peers/xla.py
+
+Each time is the median over 0.7 s, until the devices hold the array. JAX's is the best of its four
+ways, on aligned memory. The manual's figures are beside JAX 0.10.2.
 """
 
 import json

@@ -1,5 +1,7 @@
 //! feedline beside burn's own loader, with the same dataset, batcher and threads; and uploads.
 //!
+//! Each rate is the median of seven rounds, each of a new loader's first two epochs on two threads.
+//!
 //! `cargo bench -p feedline-burn --bench loader [-- epochs first upload]`.
 //! `BENCH_DEVICE=wgpu` picks the device.
 

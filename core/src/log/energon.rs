@@ -1,4 +1,7 @@
 //! The nested configuration on the first line of an Energon loader.
+//!
+//! A run counts as restored when its workers' first `worker_idx` add up to more than its first
+//! `global_idx`. That sum is the step it resumed at.
 
 use alloc::boxed::Box;
 use alloc::string::String;
