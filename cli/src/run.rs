@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use feedline::logs::Format;
 use feedline::monitor::{Monitor, ProfilePlan, Profiles, Schedule, TensorBoard, Terminal};
-use feedline::{Batches, Checkpoints, Description, Remainder, Result, Run, Stop};
+use feedline::{Batches, Checkpoints, Description, Error, Remainder, Result, Run, Stop};
 
 use crate::flags::{DataFlags, RankFlags, WithFlag};
 use crate::terminal;
@@ -167,7 +167,8 @@ pub(crate) fn run(args: Args) -> Result<u8> {
     }
 
     // With nothing to save, a signal may as well end the process.
-    let stop = if output.save.is_some() { Stop::on_signals()? } else { Stop::new() };
+    let saves = output.save.is_some();
+    let stop = if saves { Stop::on_signals()? } else { Stop::new() };
     let mut run = Run::new(batches.stop_on(&stop), world);
     run = run.with(watch.monitor(&description, output.print)?, Run::monitor);
     run = run.with(output.dump, Run::dump);
@@ -189,7 +190,14 @@ pub(crate) fn run(args: Args) -> Result<u8> {
     }
     let summary = run.finish();
     let Some(signal) = stop.signal() else {
-        terminal::note(summary?);
+        terminal::note(summary.map_err(|error| {
+            match saves && terminal::is_closed_pipe(&error) {
+                true => {
+                    Error::new("standard output was closed, so the run ended without its last save")
+                }
+                false => error,
+            }
+        })?);
         return Ok(0);
     };
     match summary {

@@ -5,7 +5,7 @@ mod common;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use common::{DIGITS, command, keys, output, steps, terminate};
+use common::{DIGITS, command, keys, output, refusal, steps, terminate};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -84,6 +84,34 @@ fn a_closed_pipe_ends_it_quietly_and_keeps_a_verdict() {
             "{line}"
         );
     }
+}
+
+#[test]
+fn a_closed_pipe_fails_a_run_that_was_to_be_saved() {
+    let folder = tempdir().unwrap();
+    let mut run = command(&folder, "run DIGITS --batch 8 --print --save state");
+    let mut child = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("without its last save"));
+}
+
+#[test]
+fn a_side_file_in_the_shards_own_format_is_not_read_unasked() {
+    let folder = tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("set")).unwrap();
+    let write =
+        |name| std::fs::write(folder.path().join("set").join(name), "{\"a\": 1}\n").unwrap();
+    let count =
+        |data| output(&folder, &format!("run {data} --batch 1 --epochs 1 --print")).lines().count();
+    write("metadata.jsonl");
+    assert_eq!(count("set"), 1);
+    write("info.0.jsonl");
+    for line in ["run set --batch 1 --steps 1", "run set --batch 1 --steps 1 --split train[:1]"] {
+        refusal(&folder, line, &["metadata.jsonl seems to describe"]);
+    }
+    assert_eq!(["set/info*", "set/*.jsonl", "set --split all"].map(count), [1, 2, 2]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use feedline_storage::{Location, warn};
 
 use super::Listing;
 use super::card::{self, Chosen};
+use super::detect::check_no_side_file;
 use super::splits::{self, ALL, TRAIN, Wanted};
 use crate::format::{Listed, Splits};
 
@@ -93,6 +94,9 @@ impl Listing {
         self.is_complete &= self.shards.len() == found;
         if is_whole && !is_tar {
             splits::check_series(&self.shards)?;
+            if !matches!(wanted, Wanted::Everything | Wanted::Named(ALL)) {
+                check_no_side_file(&self.shards)?;
+            }
         }
         Ok(self)
     }

@@ -7,7 +7,7 @@ use feedline_core::{Error, Result};
 use feedline_storage::Location;
 
 use super::names::has_ending;
-use crate::format::Format;
+use crate::format::{Format, Listed};
 
 /// Formats whose files often lie beside other data, as weights, statistics or illustrations. The
 /// first wins over the second.
@@ -62,4 +62,22 @@ pub(super) fn detect<'a, 'b>(
     let names: Vec<String> = found.iter().map(example).collect();
     Err(Error::new(format!("the files are of several formats: {}", names.join(", ")))
         .cure("name only those of one, or give `format`"))
+}
+
+/// Refuses a folder in which a file such as `metadata.jsonl` would be read as one more shard. Only
+/// its name says that it is none, which is too little to leave it out.
+pub(super) fn check_no_side_file(files: &[Listed]) -> Result<()> {
+    let is_side = |file: &&Listed| {
+        let name = file.location.file_name().to_ascii_lowercase();
+        let stem = name.split('.').next().unwrap_or_default();
+        let is_numbered = name.contains(|it: char| it.is_ascii_digit());
+        !is_numbered && (stem == "metadata" || SIDE_WORDS.contains(&stem))
+    };
+    match files.iter().find(is_side).filter(|_| !files.iter().all(|it| is_side(&it))) {
+        Some(Listed { location, .. }) => {
+            Err(Error::new(format!("{location} seems to describe the files beside it"))
+                .cure("name the shards with a glob, or give the split `all` to read it too"))
+        }
+        None => Ok(()),
+    }
 }
