@@ -179,6 +179,7 @@ fn chunks_mix_with_text_that_the_files_ops_tokenize() {
     assert!(said.contains("640 from bin (50.0%)"), "{said}");
     let shown = output(&folder, "inspect a.toml");
     assert!(shown.contains("i32 [8]"), "{shown}");
+    output(&folder, &format!("run a.toml --steps 20 --pp tokenize('{TEXT}/tokenizer.json')"));
 }
 
 #[test]

@@ -98,9 +98,13 @@ impl Keys {
     }
 }
 
-/// The field `name`.
+/// The field `name`, unless it is null.
 pub(crate) fn field<'a>(example: &'a Example, name: &str) -> Result<&'a Value> {
-    example.get(name).ok_or_else(|| missing(example, name))
+    match example.get(name) {
+        None => Err(missing(example, name)),
+        Some(Value::Null) => Err(null(name).context(format!("field {name}"))),
+        Some(value) => Ok(value),
+    }
 }
 
 pub(crate) fn missing(example: &Example, name: &str) -> Error {

@@ -19,6 +19,9 @@ fn values_that_do_not_fit_are_errors() {
         .with("none", feedline_loader::Value::Null);
     for (pp, words) in [
         ("onehot(5, 'none')", "it is null"),
+        ("strfmt('{none}')", "field none: it is null"),
+        ("choice(key='none')", "field none: it is null"),
+        ("concat(['none', 'labels'], 'both')", "field none: it is null"),
         ("lower(key='none')", "require = [\"none\"]"),
         ("onehot(5)", "onehot: field labels: the label 5 is not one of 5 classes"),
         ("onehot(5, 'Minus')", "the label -1"),
