@@ -38,7 +38,7 @@ fn cure(saved: &Identity, now: &Identity, step: u64) -> String {
     }
     match changes.first().and_then(|change| change.setting().phase) {
         Some(phase) => format!(
-            "it is at step {step}, so only phases from there on may change; to change this one, resume from a checkpoint up to step {phase}"
+            "it is at step {step}, so only phases from there on may change; start the phase at step {step} or later, or resume from a checkpoint up to step {phase}"
         ),
         None => format!(
             "resume with the settings and data of that run, or start a new order from step {step}"

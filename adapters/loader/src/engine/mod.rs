@@ -1,12 +1,10 @@
-//! How steps get made. Where a step's samples follow from its number, workers make steps
-//! independently ([`direct`]). Otherwise workers read ahead for the lanes, which run on threads of
-//! their own ([`ordering`]).
+//! How steps get made.
 //!
-//! - **Direct.** Where a step's samples follow from its number, workers make steps independently,
+//! - [`direct`]: Where a step's samples follow from its number, workers make steps independently,
 //!   and split a costly one.
-//! - **Lanes.** With a filter, a mix or packing, a row depends on its lane's history. Workers read
+//! - [`ordering`]: With a filter, a mix or packing, a row depends on its lane's history. Workers read
 //!   and map each lane's stream ahead, an ordering thread for every eight workers runs a group of
-//!   the lanes' state machines,   and a worker collates. Windows of compressed or remote data go
+//!   the lanes' state machines, and a worker collates. Windows of compressed or remote data go
 //!   this way too, and wait undecoded until they are due.
 
 mod advance;
