@@ -97,3 +97,19 @@ fn ranks_merge_in_any_order_with_replicas_but_only_at_one_step() {
     assert!(!State::merge([0, 1, 3].map(|number| rank(number, 5))).unwrap().is_complete());
     assert!(State::merge([rank(0, 5), rank(1, 6)]).unwrap_err().to_string().contains("step 6"));
 }
+
+#[test]
+fn a_state_is_level_with_its_own_lanes_however_many_it_claims() {
+    let layout = Layout::new(8).unwrap();
+    let identity = identity(7, 8, Shuffle::Full, 100, 1).stateful_lanes(layout);
+    let state = |lanes: &[usize]| {
+        let lanes = lanes.iter().map(|&lane| LaneState::unskipped(lane, 5)).collect();
+        State::new(identity.clone(), 0, 5, vec![2..4, 7..8]).with_lanes(lanes)
+    };
+    assert!(state(&[2, 3, 7]).is_level());
+    assert!(!state(&[2, 3]).is_level() && !state(&[1, 2, 4, 7]).is_level());
+
+    let mut stored = serde_json::to_value(state(&[2, 3, 7])).unwrap();
+    stored["V2"]["identity"]["lanes"] = usize::MAX.into();
+    assert!(!serde_json::from_value::<State>(stored).unwrap().is_level());
+}

@@ -6,6 +6,7 @@ mod refusal;
 mod setting;
 mod stored;
 
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -213,11 +214,15 @@ impl State {
     /// Whether the state has every lane that it covers, at its own step, and none has dropped a sample.
     #[doc(hidden)]
     pub fn is_level(&self) -> bool {
-        let lanes = self.0.identity.lanes;
-        let mut known = self.lanes().iter().map(LaneState::lane);
-        let mut covered = (0..lanes).filter(|&lane| self.covers_lane(lane, lanes));
+        let known: BTreeSet<u128> = self.lanes().iter().map(|lane| lane.lane() as u128).collect();
+        // The number of lanes is only what a file claims, so no loop may run to it.
+        let (lanes, batch) = (self.0.identity.lanes as u128, self.batch().max(1) as u128);
+        let mut covered = self.rows().iter().flat_map(|rows| {
+            rows.start as u128 * lanes / batch
+                ..(rows.end as u128 * lanes).div_ceil(batch).min(lanes)
+        });
         self.lanes().iter().all(|lane| !lane.has_dropped(0))
-            && covered.all(|lane| known.any(|known| known == lane))
+            && covered.all(|lane| known.contains(&lane))
     }
 
     /// Whether a signal ended the run here.
