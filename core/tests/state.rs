@@ -1,7 +1,7 @@
 //! The checkpoint's bytes, and what it refuses.
 
 use feedline_core::lane::LaneState;
-use feedline_core::{Fingerprint, History, Identity, Layout, Order, Shuffle, State};
+use feedline_core::{Fingerprint, History, Identity, Layout, Order, Setting, Shuffle, State};
 
 fn identity(seed: u64, batch: usize, shuffle: Shuffle, samples: u64, data: u64) -> Identity {
     let layout = Layout::new(batch).unwrap();
@@ -112,4 +112,18 @@ fn a_state_is_level_with_its_own_lanes_however_many_it_claims() {
     let mut stored = serde_json::to_value(state(&[2, 3, 7])).unwrap();
     stored["V2"]["identity"]["lanes"] = usize::MAX.into();
     assert!(!serde_json::from_value::<State>(stored).unwrap().is_level());
+}
+
+#[test]
+fn settings_with_one_name_are_compared_in_their_order() {
+    let tagged = |tags: &[&str]| {
+        let settings = tags.iter().map(|tag| Setting::new("tag", tag).in_phase(1));
+        identity(7, 8, Shuffle::Full, 100, 1).settings(settings)
+    };
+    let state = State::new(tagged(&["a", "b"]), 0, 5, Vec::new());
+    state.check(&tagged(&["a", "b"])).unwrap();
+    for (tags, words) in [(&["a", "c"][..], "tag b from step 1, not c"), (&["a"], "is gone")] {
+        let error = state.check(&tagged(tags)).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
 }

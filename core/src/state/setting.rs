@@ -1,5 +1,6 @@
 //! Settings by name, so that a refused checkpoint can say which one has changed.
 
+use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -82,18 +83,18 @@ impl<'a> Change<'a> {
         now: &'a [Setting],
         wanted: impl Fn(&Setting) -> bool,
     ) -> Vec<Self> {
-        let sorted = |settings: &'a [Setting]| {
+        // Settings with the same key are paired in their order.
+        let by_key = |settings: &'a [Setting]| {
             let mut settings: Vec<&Setting> = settings.iter().filter(|it| wanted(it)).collect();
             settings.sort_by_key(|setting| setting.key());
-            settings
+            let alike = settings.chunk_by(|a, b| a.key() == b.key());
+            let numbered = alike.flat_map(|alike| alike.iter().enumerate());
+            BTreeMap::from_iter(numbered.map(|(number, &it)| ((it.key(), number), it)))
         };
-        let (then, now) = (sorted(then), sorted(now));
-        let find = |among: &[&'a Setting], one: &Setting| {
-            among.binary_search_by_key(&one.key(), |it| it.key()).ok().map(|at| among[at])
-        };
-        let added = now.iter().filter(|it| find(&then, it).is_none()).map(|it| Self::Added(it));
-        let changed = then.iter().filter_map(|&then| match find(&now, then) {
-            Some(now) => (now.hash != then.hash).then_some(Self::Changed { then, now }),
+        let (then, now) = (by_key(then), by_key(now));
+        let added = now.iter().filter(|it| !then.contains_key(it.0)).map(|it| Self::Added(it.1));
+        let changed = then.iter().filter_map(|(key, &then)| match now.get(key) {
+            Some(&now) => (now.hash != then.hash).then_some(Self::Changed { then, now }),
             None => Some(Self::Removed(then)),
         });
         let mut changes: Vec<Self> = changed.chain(added).collect();
