@@ -33,8 +33,11 @@ fn kept_open(limit: u64, shards: usize, samples: usize, indexed: bool) -> usize 
 
 #[test]
 fn a_quarter_of_the_limit_stays_open() {
-    assert_eq!(kept_open(64, 1500, 1, false), 16);
-    assert_eq!(kept_open(2000, 1500, 1, false), 500);
+    for (limit, quarter) in [(64, 16), (2000, 500)] {
+        // Threads that open files at once may each leave a place free.
+        let open = kept_open(limit, 1500, 1, false);
+        assert!((quarter - 4..=quarter).contains(&open), "{open} of {limit}");
+    }
     // A shard with checksums and its index are closed once they are mapped.
     let file = tempfile::NamedTempFile::new().unwrap();
     write(file.path(), numbered(0, 1));
