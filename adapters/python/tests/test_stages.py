@@ -107,6 +107,19 @@ time.sleep(0.2)
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
 
+def test_a_thread_that_runs_a_map_is_never_taken_for_the_main_thread():
+    code = """
+import feedline
+def imports(example, _):
+    import threading
+    return example
+list(feedline.Loader([{"x": 0}], batch=1, steps=1, map=imports, processes=0))
+import threading
+assert threading.main_thread().ident == threading.get_ident()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+
+
 def test_two_passes_over_one_evaluation_at_once_are_refused():
     loader = Loader(DIGITS, batch=64, eval=True)
     with pytest.raises(Error, match="another pass"):

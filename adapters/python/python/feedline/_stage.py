@@ -7,13 +7,17 @@ import random
 import signal
 import socket
 import sys
+
+# Before 3.13, the first thread to import it counts as the main one, and the exit waits for that.
+import threading  # noqa: F401
 import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy
+# NumPy would load it at its first use, in every worker.
+import numpy.random
 
 from . import _native
 from ._fields import Field, fields_of
