@@ -4,6 +4,7 @@
 
 mod batch;
 mod errors;
+mod exit;
 mod orders;
 mod pipeline;
 mod run;

@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::{Exception, Raised};
+use crate::exit;
 use crate::values::{from_fields, to_dict};
 use crate::wire::Wire;
 
@@ -128,7 +129,8 @@ impl Stage {
             Method::Load => "load",
             Method::Transform => "transform",
         };
-        let fields = self.code.bind(py).call_method1(name, (to_dict(py, example)?, number))?;
+        let arguments = (to_dict(py, example)?, number).into_pyobject(py)?;
+        let fields = exit::call(&self.code.bind(py).getattr(name)?, &arguments)?;
         (!fields.is_none()).then(|| from_fields(fields.cast::<PyDict>()?)).transpose()
     }
 }

@@ -31,10 +31,10 @@ def click_logs(count):
     return rows
 
 
-def script(code, *arguments, **settings):
+def script(code, *arguments, timeout=60, **settings):
     """Runs Python code in a process of its own."""
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, **settings)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **settings)
 
 
 def command(*arguments):

@@ -95,14 +95,21 @@ def test_a_value_that_a_batch_would_change_is_refused(example):
         list(Loader([example], batch=1, steps=1))
 
 
-def test_a_map_that_is_stuck_on_a_thread_does_not_hold_up_the_exit():
-    code = """
+@pytest.mark.parametrize("wait", ["time.sleep(600)", "time.sleep(0.001)", "pass"])
+def test_a_map_that_never_ends_on_a_thread_neither_holds_up_the_exit_nor_crashes_it(wait):
+    code = f"""
 import feedline, time
-stuck = lambda example, _: time.sleep(600 * example["x"]) or example
-rows = [{"x": 0}, {"x": 1}]
+started = []
+def stuck(example, _):
+    while example["x"]:
+        started[:] = [True]
+        {wait}
+    return example
+rows = [{{"x": 0}}, {{"x": 1}}]
 loader = feedline.Loader(rows, batch=1, steps=2, shuffle="none", map=stuck, processes=0, threads=2)
 next(iter(loader))
-time.sleep(0.2)
+while not started:
+    time.sleep(0.01)
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
@@ -172,9 +179,10 @@ def test_a_signal_is_answered_during_a_wait_and_its_handler_can_take_the_state(p
     # A batch would take minutes.
     loader, states = Loader(DIGITS, batch=2000, map=slow, processes=processes), []
     before = signal.signal(signal.SIGUSR1, handle)
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+    batches = iter(loader)
     with pytest.raises(KeyboardInterrupt):
-        next(iter(loader))
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+        next(batches)
     signal.signal(signal.SIGUSR1, before)
     assert states == [loader.state_dict()] and loader.step == 0
 
@@ -239,7 +247,8 @@ def test_a_child_runs_a_loader_whatever_its_parents_threads_were_doing():
                 os._exit(len(list(feedline.Loader(data, batch=8, threads=4, steps=5))))
             assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5, turn
     """
-    ended = script(code, DIGITS, TEXT)
+    # Each child's own alarm shows a hang.
+    ended = script(code, DIGITS, TEXT, timeout=300)
     assert ended.returncode == 0, ended.stderr
 
 
