@@ -24,6 +24,10 @@ macro_rules! with_type {
     };
 }
 
+fn is_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F64)
+}
+
 /// The array as `dtype`. Numbers are clipped to its range, and then rounded towards zero.
 #[allow(clippy::unnecessary_cast, reason = "one body serves every pair of types")]
 pub(crate) fn cast(array: &Array, dtype: DType) -> Result<Cow<'_, Array>> {
@@ -32,8 +36,12 @@ pub(crate) fn cast(array: &Array, dtype: DType) -> Result<Cow<'_, Array>> {
     }
     let mut out = zeros(dtype, array.shape())?;
     with_type!(array.dtype(), From => with_type!(dtype, To => {
-        for (to, &from) in out.values_mut::<To>()?.iter_mut().zip(array.values::<From>()?) {
-            *to = from as f64 as To;
+        let pairs = out.values_mut::<To>()?.iter_mut().zip(array.values::<From>()?);
+        if is_float(array.dtype()) || is_float(dtype) {
+            pairs.for_each(|(to, &from)| *to = from as f64 as To);
+        } else {
+            let (least, most) = (To::MIN as i128, To::MAX as i128);
+            pairs.for_each(|(to, &from)| *to = (from as i128).clamp(least, most) as To);
         }
     }));
     if dtype == DType::Bool {
@@ -42,12 +50,23 @@ pub(crate) fn cast(array: &Array, dtype: DType) -> Result<Cow<'_, Array>> {
     Ok(Cow::Owned(out))
 }
 
+/// The array's values, which must be whole numbers.
+#[allow(clippy::unnecessary_cast, reason = "one body serves every type")]
+pub(crate) fn integers(array: &Array) -> Result<Vec<i128>> {
+    with_type!(array.dtype(), Number => {
+        let whole = |&value: &Number| match value as i128 {
+            whole if whole as Number == value => Ok(whole),
+            _ => Err(Error::new(format!("{value} is not a whole number"))),
+        };
+        array.values::<Number>()?.iter().map(whole).collect()
+    })
+}
+
 /// As [`cast`], but it is an error if an integer type cannot hold a value.
 pub(crate) fn cast_exactly(array: &Array, dtype: DType) -> Result<Cow<'_, Array>> {
     let out = cast(array, dtype)?;
-    if array.dtype() != dtype && !matches!(dtype, DType::F32 | DType::F64) {
-        let (before, after) = (cast(array, DType::F64)?, cast(&out, DType::F64)?);
-        let mut pairs = before.values::<f64>()?.iter().zip(after.values::<f64>()?);
+    if array.dtype() != dtype && !is_float(dtype) {
+        let mut pairs = integers(array)?.into_iter().zip(integers(&out)?);
         if let Some((value, _)) = pairs.find(|(before, after)| before != after) {
             return Err(Error::new(format!("{value} is not a value of the type {dtype}")));
         }

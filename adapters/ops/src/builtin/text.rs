@@ -4,7 +4,7 @@ use feedline_core::{Error, Result};
 use feedline_loader::{DType, Value};
 
 use crate::args::Args;
-use crate::array::cast::cast_exactly;
+use crate::array::cast::integers;
 use crate::array::limit;
 use crate::call::Call;
 use crate::keys::{Keys, field, null};
@@ -31,13 +31,8 @@ pub(crate) fn strfmt(call: &Call) -> Result<impl Op + use<>> {
         for (name, after) in names.iter().zip(&texts[1..]) {
             match field(example, name)? {
                 Value::Text(text) => filled += text,
-                Value::Array(number)
-                    if number.shape().is_empty() && number.dtype() == DType::U64 =>
-                {
-                    filled += &number.values::<u64>()?[0].to_string();
-                }
                 Value::Array(number) if number.shape().is_empty() => {
-                    filled += &cast_exactly(number, DType::I64)?.values::<i64>()?[0].to_string();
+                    filled += &integers(number)?[0].to_string();
                 }
                 _ => return Err(Error::new(format!("field {name} is not text or one number"))),
             }

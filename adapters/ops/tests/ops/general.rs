@@ -26,7 +26,7 @@ fn values_that_do_not_fit_are_errors() {
         ("onehot(5)", "onehot: field labels: the label 5 is not one of 5 classes"),
         ("onehot(5, 'Minus')", "the label -1"),
         ("onehot(5, 'minus')", "did you mean Minus?"),
-        ("onehot(5, 'half')", "0.5 is not a value of the type i64"),
+        ("onehot(5, 'half')", "0.5 is not a whole number"),
         ("onehot(5, 'image')", "not a list of labels"),
         ("onehot(5, 'text')", "it is text"),
         ("pad_to_shape([99, 2, 2])|onehot(16000000, 'image', multi=False)", "limit of 1 GiB"),
@@ -107,4 +107,13 @@ fn a_template_has_every_digit_of_a_64_bit_integer() {
     let wanted = "9007199254740993 18446744073709551615 -9223372036854775807";
     let filled = run("strfmt('{a} {b} {c}')|keep('text')", example, 0).unwrap();
     assert_eq!(filled, Example::new().with("text", wanted));
+}
+
+#[test]
+fn a_default_keeps_all_its_digits_in_the_lists_type() {
+    let example = || Example::new().with("ids", Array::zeros(DType::U64, &[0]));
+    let large = (1u64 << 53) + 1;
+    let filled = run(&format!("setdefault('ids', {large})"), example(), 0).unwrap();
+    assert_eq!(filled.get("ids"), Some(&Array::list(&[large]).into()));
+    assert_fails(run("setdefault('ids', -1)", example(), 0), "-1 is not a value of the type u64");
 }
