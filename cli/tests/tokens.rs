@@ -180,6 +180,11 @@ fn chunks_mix_with_text_that_the_files_ops_tokenize() {
     let shown = output(&folder, "inspect a.toml");
     assert!(shown.contains("i32 [8]"), "{shown}");
     output(&folder, &format!("run a.toml --steps 20 --pp tokenize('{TEXT}/tokenizer.json')"));
+    // A source's own ops are never passed over.
+    let own = "pp = \"tokenize('TEXT/tokenizer.json')\"";
+    let sources = format!("{SOURCES}{chunks}\n{own}\n[pack]\ntokens = 8");
+    write(&folder, "a.toml", "weigh = 'tokens'\npack_mode = 'concat'", &sources);
+    refusal(&folder, "run a.toml --steps 20", &["t.bin", "tokenize", "text"]);
 }
 
 #[test]

@@ -153,9 +153,9 @@ impl Config {
     }
 
     /// The ops of every source. A tokenizer's path is relative to the working directory.
-    pub fn pp(self, pp: &str) -> Self {
-        let pp = file::with_absolute_paths(pp, Path::to_path_buf);
-        self.each(|source| source.pp = Some(pp.clone()))
+    pub fn pp(mut self, pp: &str) -> Self {
+        self.spec.pp = Some(file::with_absolute_paths(pp, Path::to_path_buf));
+        self.each(|source| source.pp = None)
     }
 
     /// The modulus of Criteo's categories.

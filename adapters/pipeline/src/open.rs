@@ -174,13 +174,12 @@ fn packed_fields(spec: &Spec, source: &SourceSpec) -> Vec<String> {
     lowercase(spec.packed().keys().filter(|_| source.chunk.is_none()))
 }
 
-/// The ops that `source` takes: its own, or else the file's. Chunks in a mix are not tokenized.
+/// The ops that `source` takes: its own, or else the file's. Those are not for chunks if they
+/// tokenize.
 pub(crate) fn ops_of(spec: &Spec, source: &SourceSpec, registry: &Registry) -> Result<Option<Pp>> {
     let Some(text) = source.pp.as_ref().or(spec.pp.as_ref()) else { return Ok(None) };
     let pp = registry.ops.compile(text)?;
-    // A flag gives its ops to every source.
-    let is_shared = source.pp.is_none() || spec.sources.iter().any(|it| it.chunk.is_none());
-    let is_for_text = is_shared && pp.names().any(|name| name == "tokenize");
+    let is_for_text = source.pp.is_none() && pp.names().any(|name| name == "tokenize");
     Ok((source.chunk.is_none() || !is_for_text).then_some(pp))
 }
 

@@ -162,7 +162,7 @@ fn a_checkpoint_from_other_weights_filters_or_packing_is_refused() {
 #[test]
 fn a_file_and_settings_build_the_same_spec_and_it_survives_being_sent() {
     let folder = folder();
-    let file = "seed = 7\nbatch = 4\n[[source]]\npath = 'web'\npp = 'keep(\"cls\")'";
+    let file = "seed = 7\nbatch = 4\npp = 'keep(\"cls\")'\n[[source]]\npath = 'web'";
     let from_file = config(folder.path(), file).unwrap();
     let from_settings = Config::new([folder.path().join("web")]).unwrap();
     assert_eq!(from_settings.seed(7).batch(4).pp("keep(\"cls\")").spec(), from_file.spec());

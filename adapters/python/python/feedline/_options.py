@@ -180,6 +180,9 @@ def spec_of(data: object, options: Mapping[str, Any]) -> str:
         raise Error('a pipeline\'s source is a list of dicts, such as [{"path": "train"}]')
     for_sources = _among(options, SourceOptions.__annotations__)
     spec |= _among(options, FileOptions.__annotations__)
+    if "pp" in for_sources:
+        # As the file's, which chunks are spared if they tokenize.
+        spec["pp"], for_sources["pp"] = for_sources["pp"], None
     spec["source"] = [{**source, **for_sources} for source in sources]
     return json.dumps(spec, default=_plain)
 
