@@ -406,14 +406,16 @@ impl Shard {
     }
 
     fn map(&self, set_bytes: u64) -> Result<()> {
-        if self.blob.map(set_bytes)?
+        let has_checksums = self.index().is_some_and(|index| index.summary.contents.is_some());
+        let map = if has_checksums { Blob::map_verified } else { Blob::map };
+        if map(&self.blob, set_bytes)?
             && let Some(index) = self.index()
         {
-            if index.blob.map(set_bytes)? {
+            if map(&index.blob, set_bytes)? {
                 index.blob.close();
             }
             // Without checksums it stays open, which makes each look for a write cheaper.
-            if index.summary.contents.is_some() {
+            if has_checksums {
                 self.blob.close();
             }
         }

@@ -179,6 +179,31 @@ fn a_shard_that_changes_during_a_run_is_named() {
 }
 
 #[test]
+fn an_indexed_shard_or_its_index_that_is_cut_within_a_page_is_named() {
+    let (folder, text) = (tempfile::tempdir().unwrap(), "x".repeat(30));
+    let path = folder.path().join("s.tar");
+    let members: Vec<_> = (0..200).map(|n| (format!("{n}.txt"), &*text)).collect();
+    for name in ["s.tar", "s.tar.fidx"] {
+        // Each cuts into the last sample's data, or into its entry.
+        for cut in [1, 4, 16, 24] {
+            write(&path, archive(&members));
+            Shards::new([&path]).index().unwrap();
+            let batches = Pipeline::new(WebDataset::open(&path).unwrap()).batch(50).eval();
+            // The first pass has both mapped, where that is possible.
+            assert_eq!(batches.start(World::single()).unwrap().map(Result::unwrap).count(), 4);
+            let file = fs::File::options().write(true).open(folder.path().join(name)).unwrap();
+            let end = match name {
+                "s.tar" => 199 * 1024 + 512 + text.len() as u64,
+                _ => file.metadata().unwrap().len(),
+            };
+            file.set_len(end - cut).unwrap();
+            let error = batches.start(World::single()).unwrap().find_map(Result::err).unwrap();
+            assert!(error.to_string().contains("s.tar"), "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_shard_that_is_rewritten_with_the_same_headers_gives_none_of_its_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("s.tar");

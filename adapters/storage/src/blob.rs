@@ -121,8 +121,18 @@ impl Blob {
     /// Reads through a memory map from now on, if [`Map::new`](crate::file::Map::new) gives one for
     /// a dataset of `set_bytes` bytes. Says whether it does.
     pub fn map(&self, set_bytes: u64) -> Result<bool> {
+        self.try_map(set_bytes, false)
+    }
+
+    /// As [`Blob::map`], for a reader that verifies all that it reads, since a file that is cut
+    /// within a page then gives zeros. Each read touches one page fewer.
+    pub fn map_verified(&self, set_bytes: u64) -> Result<bool> {
+        self.try_map(set_bytes, true)
+    }
+
+    fn try_map(&self, set_bytes: u64, is_verified: bool) -> Result<bool> {
         let Some(file) = self.file() else { return Ok(false) };
-        file.try_map(set_bytes)?;
+        file.try_map(set_bytes, is_verified)?;
         Ok(file.map().is_some())
     }
 

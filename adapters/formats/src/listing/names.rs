@@ -44,7 +44,7 @@ pub(crate) enum FileKind {
 }
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
+    list.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 pub(crate) fn ends_with(name: &str, endings: &[&str]) -> bool {

@@ -105,10 +105,11 @@ impl FileHandle {
         OPEN.remove(&self.id);
     }
 
-    pub(crate) fn try_map(&self, set_bytes: u64) -> Result<()> {
+    pub(crate) fn try_map(&self, set_bytes: u64, is_verified: bool) -> Result<()> {
         if self.map.get().is_none() && Map::suits(set_bytes) {
+            let new = if is_verified { Map::without_sentinel } else { Map::new };
             // Another thread may get there first.
-            let _ = self.map.set(Map::new(&*self.file()?, &self.path, set_bytes).map(Box::new));
+            let _ = self.map.set(new(&*self.file()?, &self.path, set_bytes).map(Box::new));
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ pub struct Map {
     shrunk: AtomicBool,
     /// The last byte that is not zero, and its value. A cut within a page raises no signal, but it
     /// turns this byte to zero.
-    sentinel: (usize, u8),
+    sentinel: Option<(usize, u8)>,
 }
 
 impl Map {
@@ -64,6 +64,18 @@ impl Map {
     /// It gives `None` where [`read_at`](super::read_at) is the better way: on a network file system,
     /// for a set over half of the machine's or the container's memory, past 30,000 maps, or if `FEEDLINE_NO_MMAP` is set.
     pub fn new(file: &File, path: &Path, set_bytes: u64) -> Option<Self> {
+        let mut map = Self::without_sentinel(file, path, set_bytes)?;
+        map.sentinel = Some(map.guarded(|bytes| {
+            let last = bytes.len() - 1;
+            let at =
+                (last.saturating_sub(TAIL)..last).rfind(|&at| bytes[at] != 0 && bytes[last] == 0);
+            (at.unwrap_or(last), bytes[at.unwrap_or(last)])
+        }));
+        Some(map)
+    }
+
+    /// As [`Map::new`], but after a cut within a page, reads give zeros and no error.
+    pub(crate) fn without_sentinel(file: &File, path: &Path, set_bytes: u64) -> Option<Self> {
         let wanted = std::env::var_os("FEEDLINE_NO_MMAP").is_none() && is_local(file);
         if !wanted || !Self::suits(set_bytes) || MAPS.load(SeqCst) >= MAX_MAPS {
             return None;
@@ -76,14 +88,7 @@ impl Map {
         #[cfg(target_os = "linux")]
         let _ = bytes.advise(memmap2::Advice::HugePage);
         MAPS.fetch_add(1, SeqCst);
-        let mut map = Self { bytes, path: path.into(), shrunk: false.into(), sentinel: (0, 0) };
-        map.sentinel = map.guarded(|bytes| {
-            let last = bytes.len() - 1;
-            let at =
-                (last.saturating_sub(TAIL)..last).rfind(|&at| bytes[at] != 0 && bytes[last] == 0);
-            (at.unwrap_or(last), bytes[at.unwrap_or(last)])
-        });
-        Some(map)
+        Some(Self { bytes, path: path.into(), shrunk: false.into(), sentinel: None })
     }
 
     /// Has a fault read its own page from the disk, and not the next ones.
@@ -99,16 +104,17 @@ impl Map {
     /// Calls `read` with the file's bytes, on this thread alone. If the file has shrunk, `read` may
     /// see zeros, and its result is then replaced by an error.
     pub fn read<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let (result, last) = self.guarded(|bytes| {
+        let (result, is_cut) = self.guarded(|bytes| {
             let result = read(bytes);
             compiler_fence(SeqCst);
             // SAFETY: the pointer comes from a reference. The read is volatile because the point is
             // to see whether the byte has changed.
-            (result, unsafe { ptr::read_volatile(&bytes[self.sentinel.0]) })
+            let differs = |(at, value)| unsafe { ptr::read_volatile::<u8>(&bytes[at]) } != value;
+            (result, self.sentinel.is_some_and(differs))
         });
-        match last == self.sentinel.1 && !self.shrunk.load(SeqCst) {
-            true => Ok(result),
-            false => Err(super::changed(&self.path)),
+        match is_cut || self.shrunk.load(SeqCst) {
+            true => Err(super::changed(&self.path)),
+            false => Ok(result),
         }
     }
 
