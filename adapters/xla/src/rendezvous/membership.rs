@@ -95,12 +95,31 @@ fn barrier(store: &Rendezvous, name: &str) -> Result<()> {
     if own == 0 { store.put(&key(0), &[]) } else { Ok(()) }
 }
 
+/// The time since a neighbour's last beat, and the looks that have found no new one.
+struct Silence {
+    since: Instant,
+    looks: u32,
+}
+
+impl Silence {
+    fn new(since: Instant) -> Self {
+        Self { since, looks: 0 }
+    }
+
+    /// Counts a look. Time alone is no proof, since a stalled disk holds up this process too.
+    fn is_too_long(&mut self, now: Instant, timeout: Duration) -> bool {
+        self.looks += 1;
+        self.looks >= BEATS_IN_A_TIMEOUT && now - self.since >= timeout
+    }
+}
+
 /// Beats until `stop` is closed, or gives why the job cannot go on.
 fn watch(store: &Rendezvous, stop: &Receiver<()>) -> Option<Error> {
     let key = |rank: usize| format!("feedline/alive/{rank}").into_bytes();
     let (own, timeout) = (store.world.rank(), store.heartbeat_timeout);
     let next = (own + 1) % store.world.ranks();
-    let (mut heard, mut heard_at) = (None, Instant::now());
+    let mut silence = Silence::new(Instant::now());
+    let mut heard = None;
     for beat in 0u64.. {
         let exchange = || {
             store.put_within(&key(own), &beat.to_le_bytes(), Duration::ZERO)?;
@@ -111,14 +130,16 @@ fn watch(store: &Rendezvous, stop: &Receiver<()>) -> Option<Error> {
         };
         match exchange() {
             Ok((Some(news), _)) => return Some(Error::new(String::from_utf8_lossy(&news))),
-            Ok((None, now)) if now != heard => (heard, heard_at) = (now, Instant::now()),
-            _ if heard_at.elapsed() < timeout => {}
-            Ok(_) => {
+            Ok((None, now)) if now != heard => {
+                (heard, silence) = (now, Silence::new(Instant::now()))
+            }
+            Ok(_) if silence.is_too_long(Instant::now(), timeout) => {
                 let news = format!("rank {next} has sent no heartbeat for {timeout:?}");
                 _ = store.put_within(LOST, news.as_bytes(), Duration::ZERO);
                 return Some(Error::new(news));
             }
-            Err(error) => return Some(error),
+            Err(error) if silence.since.elapsed() >= timeout => return Some(error),
+            _ => {}
         }
         if stop.recv_timeout(timeout / BEATS_IN_A_TIMEOUT) != Err(RecvTimeoutError::Timeout) {
             break;
@@ -184,6 +205,16 @@ mod tests {
         last.leave();
         leaving.into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!(losses.try_iter().next(), None);
+    }
+
+    #[test]
+    fn after_a_stall_of_its_own_a_rank_gives_its_neighbour_time() {
+        let (start, timeout) = (Instant::now(), Duration::from_secs(100));
+        let mut silence = Silence::new(start);
+        assert!(!silence.is_too_long(start + timeout / BEATS_IN_A_TIMEOUT, timeout));
+        let mut after_the_stall = || silence.is_too_long(start + 3 * timeout, timeout);
+        assert!(!after_the_stall());
+        assert!((0..BEATS_IN_A_TIMEOUT).any(|_| after_the_stall()));
     }
 
     #[test]
