@@ -3,6 +3,7 @@
 torchrun --nproc-per-node 2 train_transformers.py data/text/pipeline.toml run
 """
 
+from pathlib import Path
 from typing import Any
 
 import feedline.torch
@@ -44,6 +45,10 @@ class SaveLoader(transformers.TrainerCallback):
         if control.should_save:
             state.stateful_callbacks["loader"] = self.stateful.state_dict()
 
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        args.distributed_state.wait_for_everyone()
+        Path(args.output_dir, f"checkpoint-{state.global_step}", "whole").touch()
+
 
 flags = recipe.flags()
 arguments = transformers.TrainingArguments(
@@ -58,5 +63,5 @@ arguments = transformers.TrainingArguments(
 sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 config = transformers.LlamaConfig(vocab_size=recipe.VOCABULARY, num_hidden_layers=1, **sizes)
 trainer = Trainer(flags.pipeline, model=transformers.LlamaForCausalLM(config), args=arguments)
-saved = recipe.newest(flags.folder, "trainer_state.json")
+saved = recipe.newest(flags.folder, "whole")
 trainer.train(resume_from_checkpoint=saved and str(saved))
