@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from itertools import islice
 
 import feedline
@@ -34,6 +35,7 @@ def test_a_batch_that_is_moved_ahead_is_in_neither_the_state_nor_the_log():
         assert (batch["cls"].device.type, batch["_key"]) == ("meta", whole[step])
         if len(moved) > step + 1:
             break
+        time.sleep(0.05)
     assert (len(moved), loader.step) == (step + 2, step + 1)
     state = loader.state_dict()
     assert feedline.audit("logs")["logged_steps"] == step + 1

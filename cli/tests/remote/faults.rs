@@ -1,7 +1,7 @@
 //! What passes is retried, what does not is named, and no secret is shown.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::common::{command, outcome, output, refusal};
@@ -170,7 +170,10 @@ fn a_login_and_a_query_go_with_each_request_and_into_no_file() {
 #[test]
 fn a_host_that_never_answers_and_a_file_that_is_no_shard_are_refused() {
     let folder = data_set(1, 30, 100);
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // A client's port refuses connections, and no other test's server can take it.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let closed = client.local_addr().unwrap();
     refusal(
         &folder,
         &format!("run http://{closed}/a.tar {FLAGS}"),
