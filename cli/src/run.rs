@@ -190,14 +190,11 @@ pub(crate) fn run(args: Args) -> Result<u8> {
     }
     let summary = run.finish();
     let Some(signal) = stop.signal() else {
-        terminal::note(summary.map_err(|error| {
-            match saves && terminal::is_closed_pipe(&error) {
-                true => {
-                    Error::new("standard output was closed, so the run ended without its last save")
-                }
-                false => error,
-            }
-        })?);
+        if saves && summary.as_ref().is_err_and(terminal::is_closed_pipe) {
+            let problem = "standard output was closed, so the run ended without its last save";
+            return Err(Error::new(problem));
+        }
+        terminal::note(summary?);
         return Ok(0);
     };
     match summary {

@@ -12,7 +12,15 @@ const MAX_BYTES: u64 = 1 << 30;
 
 /// The contents of a JSON file, or `None` if there is no such file.
 pub(crate) fn read_json<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
-    let bytes = match file.read(MAX_BYTES) {
+    read_json_up_to(file, MAX_BYTES)
+}
+
+/// As [`read_json`], for a file that may have `max_bytes` bytes.
+pub(crate) fn read_json_up_to<T: DeserializeOwned>(
+    file: &Location,
+    max_bytes: u64,
+) -> Result<Option<T>> {
+    let bytes = match file.read(max_bytes) {
         Err(error) if file.is_absent(&error) => return Ok(None),
         bytes => bytes?,
     };

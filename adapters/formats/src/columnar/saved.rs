@@ -3,11 +3,11 @@
 use feedline_core::{Error, Result};
 use feedline_storage::Location;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use crate::format::{Listed, Splits};
 use crate::index::manifest::is_within;
 use crate::listing::splits::TRAIN;
+use crate::metadata::read_json_up_to;
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -30,17 +30,6 @@ struct File {
     filename: String,
 }
 
-fn read<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
-    match file.read(MAX_BYTES) {
-        Err(error) if file.is_absent(&error) => Ok(None),
-        bytes => {
-            let bytes = bytes?;
-            let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-            serde_json::from_slice(text).map_err(|error| Error::at(file, error))
-        }
-    }
-}
-
 fn within(folder: &Location, name: &str) -> Result<Location> {
     match is_within(name) {
         true => Ok(folder.join(name)),
@@ -51,7 +40,9 @@ fn within(folder: &Location, name: &str) -> Result<Location> {
 /// The files of one dataset, if `folder` holds one.
 fn files(folder: &Location) -> Result<Option<Vec<Listed>>> {
     let state = folder.join("state.json");
-    let Some(State { files: Some(files), indices }) = read(&state)? else { return Ok(None) };
+    let Some(State { files: Some(files), indices }) = read_json_up_to(&state, MAX_BYTES)? else {
+        return Ok(None);
+    };
     if indices.is_some_and(|indices| !indices.is_empty()) {
         return Err(Error::new(format!("{state} selects rows by a file of indices"))
             .cure("load it with a current `datasets`, and save it again"));
@@ -65,7 +56,8 @@ fn files(folder: &Location) -> Result<Option<Vec<Listed>>> {
 
 /// The splits of a `DatasetDict`, or a `Dataset` as `train`.
 pub(super) fn splits(folder: &Location) -> Result<Option<Splits>> {
-    let Some(DatasetDict { splits }) = read(&folder.join("dataset_dict.json"))? else {
+    let dict = read_json_up_to(&folder.join("dataset_dict.json"), MAX_BYTES)?;
+    let Some(DatasetDict { splits }) = dict else {
         return Ok(files(folder)?.map(|files| Splits::from([(TRAIN.into(), files)])));
     };
     // A split that was not downloaded has no file, which is an error only if it is wanted.

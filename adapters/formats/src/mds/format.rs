@@ -10,8 +10,7 @@ use serde_json::Value as Json;
 
 use super::index::{Index, Shard, ShardFile};
 use super::scan::{is_readable, scan};
-use crate::listing::splits::split_named;
-use crate::listing::splits::{TRAIN, usual_name};
+use crate::listing::splits::{TRAIN, split_named, usual_name};
 use crate::metadata::{FolderCache, read_json};
 use crate::{Columns, Fields, Format, Listed, Sample, Scanner, Splits};
 

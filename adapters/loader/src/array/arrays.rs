@@ -37,14 +37,19 @@ pub(crate) fn collate_with_masks<T: Collate>(
     arrays: &mut Arrays,
 ) -> Result<()> {
     T::collate(rows, arrays)?;
-    let is_masked = rows.samples().iter().any(|sample| sample.mask().is_some());
-    if is_masked && arrays.get("_mask").is_none() {
-        write_mask(
-            arrays,
-            rows.iter().map(|row| row.is_some_and(|sample| sample.mask() != Some(false))),
-        );
-    }
+    write_own_masks(arrays, rows.iter());
     Ok(())
+}
+
+/// Adds `_mask` if the sample in any of `rows` has a [`Collate::mask`], unless it is there.
+pub(super) fn write_own_masks<'a, T: Collate + 'a>(
+    arrays: &mut Arrays,
+    rows: impl ExactSizeIterator<Item = Option<&'a T>> + Clone,
+) {
+    let is_masked = rows.clone().flatten().any(|sample| sample.mask().is_some());
+    if is_masked && arrays.get("_mask").is_none() {
+        write_mask(arrays, rows.map(|row| row.is_some_and(|it| it.mask() != Some(false))));
+    }
 }
 
 pub(crate) fn write_mask(arrays: &mut Arrays, counts: impl ExactSizeIterator<Item = bool>) {

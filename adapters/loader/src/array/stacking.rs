@@ -2,7 +2,8 @@
 
 use feedline_core::{Error, Result};
 
-use super::{Array, Arrays, Collate, Column, DType, Example, Ragged, Value, write_mask};
+use super::arrays::write_own_masks;
+use super::{Array, Arrays, Collate, Column, DType, Example, Ragged, Value};
 use crate::Rows;
 
 const NULL: &str =
@@ -34,9 +35,7 @@ impl Example {
         let kept = rows.template().filter(|_| first.is_none()).map(&decode).transpose()?;
         let examples = examples.iter().map(Option::as_ref);
         collate_examples(rows, examples.clone(), first.or(kept.as_ref()), arrays)?;
-        if examples.clone().flatten().any(|example| example.mask().is_some()) {
-            write_mask(arrays, examples.map(|row| row.is_some_and(|it| it.mask() != Some(false))));
-        }
+        write_own_masks(arrays, examples);
         Ok(())
     }
 }

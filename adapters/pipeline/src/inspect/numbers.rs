@@ -3,6 +3,7 @@
 use std::fmt;
 
 use feedline_loader::{Array, DType};
+use half::f16;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Number {
@@ -34,17 +35,6 @@ impl fmt::Display for Number {
     }
 }
 
-fn half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023) / 1024.0);
-    let size = match exponent {
-        0 => fraction * 2f64.powi(-14),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1.0 + fraction) * 2f64.powi(exponent - 15),
-    };
-    if bits >> 15 == 0 { size } else { -size }
-}
-
 /// The number of values in `array`.
 pub(super) fn len(array: &Array) -> usize {
     array.bytes().len() / array.dtype().size()
@@ -71,7 +61,7 @@ pub(super) fn each(array: &Array, count: usize, mut visit: impl FnMut(Number)) {
         DType::I16 => visit!(i16, |it| integer(i128::from(it))),
         DType::I32 => visit!(i32, |it| integer(i128::from(it))),
         DType::I64 => visit!(i64, |it| integer(i128::from(it))),
-        DType::F16 => visit!(u16, |it| Number::Float(half(it))),
+        DType::F16 => visit!(u16, |it| Number::Float(f16::from_bits(it).into())),
         DType::F32 => visit!(f32, |it| Number::Float(f64::from(it))),
         DType::F64 => visit!(f64, Number::Float),
         _ => {}
@@ -123,7 +113,9 @@ mod tests {
 
     #[test]
     fn halves_and_large_integers_keep_their_values() {
-        assert_eq!([0x3c00, 0xc100, 0x7bff, 1].map(half), [1.0, -2.5, 65504.0, 2f64.powi(-24)]);
+        let halves = [0x3c00u16, 0xc100, 0x7bff].map(u16::to_ne_bytes).concat();
+        let halves = Extremes::of(&Array::from_bytes(DType::F16, &[3], &halves).unwrap());
+        assert_eq!(halves.range.unwrap().map(|it| it.to_string()), ["-2.5", "65504.0"]);
         let range = Extremes::of(&Array::list(&[u64::MAX, u64::MAX - 1])).range.unwrap();
         assert_eq!(
             range.map(|it| it.to_string()),
