@@ -1,11 +1,13 @@
 //! The properties that the fuzz targets assert. Not part of the API.
 
 use feedline_loader::{Request, Source};
+use feedline_storage::Location;
 
-use crate::format::Format;
+use crate::format::{Format, Listed};
 use crate::index::entry::Entry;
 use crate::index::manifest::Manifest;
 use crate::index::summary::{Summary, V1_BYTES, V2_BYTES};
+use crate::listing::card::{self, CARD, Chosen};
 use crate::sample::Layout;
 use crate::slice::Slice;
 use crate::{Shards, Tar, images};
@@ -58,6 +60,22 @@ pub fn images_index(bytes: &[u8]) {
     for bytes in [bytes, &[body, &crc32fast::hash(body).to_le_bytes()].concat()] {
         images::Index::from_bytes(bytes).iter().for_each(|read| assert_eq!(read.to_bytes(), bytes));
     }
+}
+
+/// A dataset's card that is accepted chooses some files, and none twice for one split. `folder` is
+/// where to put it.
+pub fn card(bytes: &[u8], folder: &std::path::Path) {
+    std::fs::write(folder.join(CARD), bytes).expect("the card can be written");
+    let folder = Location::Path(folder.into());
+    let names = ["a.jsonl", "data/test-0.jsonl", "data/train-0.jsonl", "en/x/train-0.jsonl"];
+    let files = names.map(|name| Listed { name: name.into(), ..Listed::at(folder.join(name)) });
+    let splits = match card::choose(&folder, &files) {
+        Ok(Some(Chosen::Files(files))) => vec![files],
+        Ok(Some(Chosen::Splits(splits))) => splits.into_values().collect(),
+        _ => return,
+    };
+    assert!(splits.iter().any(|files| !files.is_empty()));
+    assert!(splits.iter().all(|files| files.is_sorted_by(|a, b| a.name < b.name)));
 }
 
 /// A slice that is accepted lies within its split.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::splits::{self, TRAIN};
 use crate::format::{Listed, Splits};
 
-pub(super) const CARD: &str = "README.md";
+pub(crate) const CARD: &str = "README.md";
 const MAX_BYTES: u64 = 64 << 20;
 /// A message lists no more configurations than this.
 const MAX_LISTED: usize = 8;
@@ -54,14 +54,14 @@ enum Patterns {
 }
 
 /// The files of the default configuration, in the order in which they were found.
-pub(super) enum Chosen {
+pub(crate) enum Chosen {
     /// Their names show their splits.
     Files(Vec<Listed>),
     Splits(Splits),
 }
 
 /// What the card in `folder` chooses among `files`, if it has configurations.
-pub(super) fn choose(folder: &Location, files: &[Listed]) -> Result<Option<Chosen>> {
+pub(crate) fn choose(folder: &Location, files: &[Listed]) -> Result<Option<Chosen>> {
     let card = folder.join(CARD);
     let text = card.read(MAX_BYTES)?;
     let choose = || {

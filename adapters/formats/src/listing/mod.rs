@@ -1,6 +1,6 @@
 //! From what the user named to a list of shards.
 
-mod card;
+pub(crate) mod card;
 mod choice;
 mod detect;
 pub(crate) mod energon;
