@@ -7,6 +7,7 @@ resumed in its second epoch without set_epoch. Chromium must be on the path.
 """
 
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -35,13 +36,15 @@ def write_log(path: Path, is_sound: bool) -> None:
 
 
 def main() -> None:
-    for name, is_sound, height in (("sound", True, 720), ("faulty", False, 850)):
+    for name, is_sound, height in (("sound", True, 720), ("faulty", False, 765)):
         with tempfile.TemporaryDirectory() as scratch:
             log, page = Path(scratch, "run.jsonl"), Path(scratch, "report.html")
             write_log(log, is_sound)
             audit = [ROOT / "target/release/feedline", "audit", log, "--report", page]
             subprocess.run([*map(str, audit), f"--samples={SAMPLES}"], check=False)
-            browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]
+            browser = ["chromium", "--headless", "--hide-scrollbars"]
+            if os.geteuid() == 0:
+                browser.append("--no-sandbox")
             picture = f"--screenshot={ROOT}/docs/images/audit-{name}.png"
             window = [f"--window-size=920,{height}", f"--user-data-dir={scratch}/profile"]
             quiet = "--disable-background-networking"

@@ -16,8 +16,8 @@ import pytest
 from conftest import ROOT
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
-# Their commands are benchmarks and slow builds.
-NOT_RUN = {"docs/burn.md", "docs/performance.md", "docs/xla.md"}
+# After their first block come benchmarks, installs and slow builds.
+ONLY_FIRST_RUN = {"docs/burn.md", "docs/performance.md", "docs/xla.md"}
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
@@ -35,7 +35,7 @@ def run(language, code):
     return ran.stdout + ran.stderr
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in NOT_RUN])
+@pytest.mark.parametrize("page", PAGES)
 def test_a_page_runs_as_written(page, tmp_path):
     for folder in ("data", "adapters"):
         (tmp_path / folder).symlink_to(ROOT / folder)
@@ -45,7 +45,7 @@ def test_a_page_runs_as_written(page, tmp_path):
         blocks = [block for block in blocks if block[0] != "sh"]
     assert blocks[0][0] in {*INTERPRETERS, "toml", "rust"}, "it must open with a tested example"
     printed = ""
-    for language, text in blocks:
+    for language, text in blocks[:1] if page in ONLY_FIRST_RUN else blocks:
         if language in INTERPRETERS:
             printed = run(language, text)
         elif language == "toml":
