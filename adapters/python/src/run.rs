@@ -1,9 +1,9 @@
 //! A running loader.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -18,17 +18,19 @@ use crate::errors::OrRaise;
 use crate::state::encode;
 use crate::waiting::{POLL, poll};
 
-/// How long closing waits for the threads.
-const CLOSE_TIME: Duration = Duration::from_secs(1);
+/// The last batch that was taken has not been delivered, has been, or can no longer be.
+const TAKEN: u8 = 0;
+const DELIVERED: u8 = 1;
+const STOPPED: u8 = 2;
 
 /// A batch is first *taken*, and may then be made ready for a device, before it is *delivered*.
 /// The state and the log follow what is delivered.
 #[pyclass(frozen, module = "feedline._native")]
 pub(crate) struct Run {
-    /// None once it is closed.
+    /// None once it is stopped.
     running: Mutex<Option<Running>>,
-    /// Whether the last batch that was taken has been delivered.
-    is_delivered: AtomicBool,
+    stopped: OnceLock<Stopped>,
+    progress: AtomicU8,
     keys: Keys,
     /// A forked process has none of its threads, and its locks may be held.
     process: u32,
@@ -42,12 +44,23 @@ struct Running {
     before: Option<State>,
 }
 
+struct Stopped {
+    state: State,
+    /// Hangs up once the threads have ended.
+    threads: Mutex<Receiver<()>>,
+}
+
+fn closed() -> Error {
+    Error::new("the loader is closed")
+}
+
 impl Run {
     pub(crate) fn new(loader: Loader<Arrays>, log: Option<Recorder>, keys: Keys) -> Self {
         let running = Running { loader, log, taken: None, before: None };
         Self {
             running: Mutex::new(Some(running)),
-            is_delivered: true.into(),
+            stopped: OnceLock::new(),
+            progress: DELIVERED.into(),
             keys,
             process: process::id(),
         }
@@ -59,7 +72,7 @@ impl Run {
             return Err(Error::new("the loader was started before this process was forked")
                 .cure("make a loader in this process"));
         }
-        work(self.running.lock().as_mut().ok_or_else(|| Error::new("the loader is closed"))?)
+        work(self.running.lock().as_mut().ok_or_else(closed)?)
     }
 
     fn call<T: Send>(
@@ -70,13 +83,39 @@ impl Run {
         py.detach(|| self.with(work)).or_raise(py)
     }
 
-    /// The state before a batch that is taken and not delivered.
-    fn undelivered<'a>(&self, running: &'a Running) -> Option<&'a State> {
-        running.before.as_ref().filter(|_| !self.is_delivered.load(Relaxed))
+    /// As [`Run::call`], but a stopped run answers from its last state.
+    fn ask<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Running) -> Result<T> + Send,
+        of_state: impl FnOnce(&State) -> T,
+    ) -> PyResult<T> {
+        let answer = py.detach(|| self.with(work));
+        self.stopped.get().map_or(answer, |it| Ok(of_state(&it.state))).or_raise(py)
+    }
+
+    /// Fixes the state, writes the log, and lets the threads end, each after its sample.
+    fn halt(&self) {
+        let mut guard = self.running.lock();
+        let Some(running) = guard.take() else { return };
+        let state = running.state(self.progress.swap(STOPPED, Relaxed));
+        let (Running { loader, log, .. }, (done, is_done)) = (running, sync_channel::<()>(0));
+        self.stopped.get_or_init(|| Stopped { state, threads: Mutex::new(is_done) });
+        drop(log);
+        let _ = thread::Builder::new().spawn(move || drop((loader, done)));
     }
 }
 
 impl Running {
+    /// The state before a batch that is taken and not delivered.
+    fn undelivered(&self, progress: u8) -> Option<&State> {
+        self.before.as_ref().filter(|_| progress == TAKEN)
+    }
+
+    fn state(&self, progress: u8) -> State {
+        self.undelivered(progress).cloned().unwrap_or_else(|| self.loader.state())
+    }
+
     fn flush(&mut self) -> Result<()> {
         self.log.iter_mut().try_for_each(Recorder::flush)
     }
@@ -98,7 +137,7 @@ impl Run {
             let before = running.loader.state();
             let batch = running.loader.next().transpose()?;
             running.before = Some(before);
-            self.is_delivered.store(batch.is_none(), Relaxed);
+            self.progress.store(if batch.is_some() { TAKEN } else { DELIVERED }, Relaxed);
             if batch.is_none() {
                 running.flush()?;
             }
@@ -112,7 +151,8 @@ impl Run {
         Ok(Some(dict))
     }
 
-    /// Counts the batch that was taken as delivered, unless a signal's handler raises.
+    /// Counts the batch that was taken as delivered, unless a signal's handler raises or another
+    /// thread stops the run.
     fn deliver(&self, py: Python<'_>) -> PyResult<()> {
         self.call(py, |Running { log, taken, .. }| {
             let record = |(log, batch): (&mut Recorder, Arc<Batch<Arrays>>)| {
@@ -122,24 +162,28 @@ impl Run {
         })?;
         // Ctrl-C during the wait would otherwise be raised between here and the loop.
         py.check_signals()?;
-        self.is_delivered.store(true, Relaxed);
-        Ok(())
+        match self.progress.compare_exchange(TAKEN, DELIVERED, Relaxed, Relaxed) {
+            Err(STOPPED) => Err(closed()).or_raise(py),
+            _ => Ok(()),
+        }
     }
 
     fn step(&self, py: Python<'_>) -> PyResult<u64> {
-        self.call(py, |running| {
-            Ok(self.undelivered(running).map_or(running.loader.step(), State::step))
-        })
+        let step = |running: &mut Running| {
+            let before = running.undelivered(self.progress.load(Relaxed));
+            Ok(before.map_or(running.loader.step(), State::step))
+        };
+        self.ask(py, step, State::step)
     }
 
     /// The state, which is never ahead of the log.
     fn state(&self, py: Python<'_>) -> PyResult<String> {
-        self.call(py, |running| {
+        let state = |running: &mut Running| {
+            // Another thread may deliver meanwhile, but it logs under this lock first.
             running.flush()?;
-            Ok(encode(
-                &self.undelivered(running).cloned().unwrap_or_else(|| running.loader.state()),
-            ))
-        })
+            Ok(encode(&running.state(self.progress.load(Relaxed))))
+        };
+        self.ask(py, state, encode)
     }
 
     /// The step before which the epoch of `step` ends.
@@ -164,30 +208,29 @@ impl Run {
         Ok(dict)
     }
 
-    /// Stops the threads, each after its sample. One that is stuck in a map is left behind.
-    fn close(&self, py: Python<'_>) {
-        if process::id() != self.process {
-            return;
-        }
-        py.detach(|| {
-            let Some(Running { loader, log, .. }) = self.running.lock().take() else { return };
-            drop(log);
-            let (done, is_done) = sync_channel::<()>(0);
-            let _ = thread::Builder::new().spawn(move || drop((loader, done)));
-            // Python's garbage collector may run within a map, on one of those very threads.
-            if !thread::current().name().is_some_and(|name| name.starts_with("feedline")) {
-                let _ = is_done.recv_timeout(CLOSE_TIME);
-            }
-        });
+    /// Ends the run, unless it is a parent process's. Says whether it has ended.
+    fn stop(&self, py: Python<'_>) -> bool {
+        (process::id() == self.process).then(|| py.detach(|| self.halt())).is_some()
+    }
+
+    /// Waits for a stopped run's threads, and says whether they have ended.
+    fn join(&self, py: Python<'_>, seconds: f64) -> bool {
+        let Some(stopped) = self.stopped.get().filter(|_| process::id() == self.process) else {
+            return true;
+        };
+        // Python's garbage collector may run within a map, on one of those very threads.
+        let is_own = thread::current().name().is_some_and(|name| name.starts_with("feedline"));
+        let time = if is_own { Duration::ZERO } else { Duration::from_secs_f64(seconds) };
+        py.detach(|| stopped.threads.lock().recv_timeout(time) != Err(RecvTimeoutError::Timeout))
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if process::id() != self.process {
-            std::mem::forget(self.running.get_mut().take());
-        } else if self.running.get_mut().is_some() {
-            Python::try_attach(|py| self.close(py));
+        if process::id() == self.process {
+            self.halt();
+        } else {
+            std::mem::forget((self.running.get_mut().take(), self.stopped.take()));
         }
     }
 }

@@ -21,6 +21,7 @@ os.environ |= {
 ROOT = Path(__file__).parents[3]
 DIGITS = str(ROOT / "data/digits/test")
 TEXT = str(ROOT / "data/text/pipeline.toml")
+both_ways = pytest.mark.parametrize("processes", [0, 2])
 
 
 def click_logs(count):

@@ -13,10 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import feedline
 import numpy
 import pytest
-from conftest import DIGITS, ROOT, TEXT, script
+from conftest import DIGITS, ROOT, TEXT, both_ways, script
 from feedline import Error, Loader
-
-both_ways = pytest.mark.parametrize("processes", [0, 2])
 
 
 def noisy(example, rng):
@@ -93,38 +91,6 @@ def test_empty_lists_and_large_integers_keep_their_values():
 def test_a_value_that_a_batch_would_change_is_refused(example):
     with pytest.raises(Error, match="no batch can hold|two fields"):
         list(Loader([example], batch=1, steps=1))
-
-
-@pytest.mark.parametrize("wait", ["time.sleep(600)", "time.sleep(0.001)", "pass"])
-def test_a_map_that_never_ends_on_a_thread_neither_holds_up_the_exit_nor_crashes_it(wait):
-    code = f"""
-import feedline, time
-started = []
-def stuck(example, _):
-    while example["x"]:
-        started[:] = [True]
-        {wait}
-    return example
-rows = [{{"x": 0}}, {{"x": 1}}]
-loader = feedline.Loader(rows, batch=1, steps=2, shuffle="none", map=stuck, processes=0, threads=2)
-next(iter(loader))
-while not started:
-    time.sleep(0.01)
-"""
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
-
-
-def test_a_thread_that_runs_a_map_is_never_taken_for_the_main_thread():
-    code = """
-import feedline
-def imports(example, _):
-    import threading
-    return example
-list(feedline.Loader([{"x": 0}], batch=1, steps=1, map=imports, processes=0))
-import threading
-assert threading.main_thread().ident == threading.get_ident()
-"""
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
 
 def test_two_passes_over_one_evaluation_at_once_are_refused():

@@ -30,7 +30,7 @@ impl Tokenizer {
         let bytes = file.read(MAX_FILE_BYTES).map_err(|error| match file.is_remote() {
             true => error,
             false => {
-                error.cure("name a tokenizer.json, relative to the pipeline file if there is one")
+                error.cure("name a tokenizer.json; a path in a pipeline file is relative to that file, and any other to the working directory")
             }
         })?;
         let content_hash = Fingerprint::new().bytes(&bytes).finish();

@@ -3,14 +3,13 @@
 import contextlib
 import sys
 import traceback
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _ranks, _state
 from ._errors import Error, NoLengthError
 from ._options import Files, Indexed, Options, Place, RunSettings, checked, is_files, spec_of
-from ._session import Session
+from ._session import Session, end_daemon_at_exit
 from ._stage import Stage, UserCode, default_processes
 
 if TYPE_CHECKING:
@@ -47,7 +46,6 @@ class Loader:
         stage = _stage_of(data, given)
         pipeline = _native.Pipeline(spec, self._settings, self._place, stage)
         self._session = Session(pipeline, stage, self._settings.from_step)
-        weakref.finalize(self, self._session.close)
         # Whether nothing has been asked for since the start, or since a state was loaded.
         self._is_fresh = True
         self._passes = 0
@@ -153,6 +151,7 @@ class Loader:
             # The next `for` tries this step again. A forked process has no state to go on from.
             with contextlib.suppress(Error):
                 self.close()
+            end_daemon_at_exit()
             raise
         if takes_ahead:
             try:
@@ -201,7 +200,8 @@ class Loader:
     def close(self) -> None:
         """Ends the threads and the workers, as dropping it does. A `for` starts them again."""
         if run := self._session.run:
-            self._session.saved = run.state()
+            # It fails, and the run stays open, if the log cannot be written.
+            run.state()
         self._session.close()
 
     def __enter__(self) -> "Self":

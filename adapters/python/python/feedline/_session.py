@@ -1,9 +1,29 @@
-"""A loader's threads and processes, apart from the loader, so that dropping it ends them."""
+"""A loader's threads and processes, from their start until a close, a drop or the exit."""
 
+import atexit
+import contextlib
+import functools
+import os
+import sys
+
+# The main thread must import it: before 3.13, the first to do so counts as the main one.
+import threading
+import time
+import weakref
 from typing import Any
 
 from . import _native
+from ._errors import Error
 from ._stage import Stage
+
+# How long a close waits for the samples that are under way, and how long the exit does.
+CLOSE_SECONDS = 1.0
+EXIT_SECONDS = 10.0
+
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+# Stopped runs with a thread that is still in a map.
+_left_behind: set[_native.Run] = set()
+_exiting = threading.Event()
 
 
 class Session:
@@ -17,35 +37,99 @@ class Session:
         self.ahead: list[Any] = []
         # A batch that could not be logged. The run cannot close until its log is written.
         self.undelivered: list[Any] = []
+        # Any thread may close, and so may a signal's handler.
+        self.lock = threading.RLock()
+        _sessions.add(self)
 
     def started(self) -> _native.Run:
-        if self.run is None:
-            if self._stage:
-                self._stage.start()
-            self.run = self.pipeline.start(self.saved)
-        return self.run
+        with self.lock:
+            while self.run is None:
+                end_daemon_at_exit()
+                _flush_at_end_of_child(os.getpid())
+                self.ahead, self.undelivered = [], []
+                if self._stage:
+                    self._stage.start()
+                self.run = self.pipeline.start(self.saved)
+                if self._stage and not self._stage.is_started:
+                    # A signal's handler has closed it meanwhile.
+                    self.close()
+            return self.run
 
     def step(self) -> int:
-        if self.run:
-            return self.run.step()
+        if run := self.run:
+            return run.step()
         return _native.step_of(self.saved) if self.saved else self._first_step
 
     def state(self) -> str:
-        if self.run is None and (self.saved or self._first_step == 0):
+        if run := self.run:
+            return run.state()
+        if self.saved or self._first_step == 0:
             return self.saved or self.pipeline.first_state()
         return self.started().state()
 
     def move_to(self, state: str | None) -> None:
         """Ends the run. The next starts at `state`, or with none at the first step."""
-        run, self.run, self.saved = self.run, None, state
-        self.ahead, self.undelivered = [], []
-        if run:
-            run.close()
+        with self.lock:
+            run, self.run, self.saved = self.run, None, state
+            self.ahead, self.undelivered = [], []
+            if run and run.stop() and not run.join(CLOSE_SECONDS):
+                _left_behind.difference_update([it for it in _left_behind.copy() if it.join(0)])
+                _left_behind.add(run)
 
     def close(self) -> None:
-        # The workers go first, since threads wait for them.
-        if self._stage:
-            self._stage.stop()
-        self.move_to(self.saved)
-        if self._stage:
-            self._stage.disconnect()
+        """Ends the run and the workers, and keeps the state. A parent's run is left alone."""
+        with self.lock:
+            run = self.run
+            if run and not run.stop():
+                return
+            # Before the wait for the threads, which wait for the workers.
+            if self._stage:
+                self._stage.stop()
+            self.move_to(run.state() if run else self.saved)
+            if self._stage:
+                self._stage.disconnect()
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def end_daemon_at_exit() -> None:
+    """Quietly ends a daemon thread that still takes batches when the program exits."""
+    if _exiting.is_set() and threading.current_thread().daemon:
+        raise SystemExit
+
+
+@atexit.register
+def _close_all() -> None:
+    _exiting.set()
+    for session in list(_sessions):
+        if session.run:
+            session.close()
+    # Python's end may abort the process if a map is within C++ code, such as PyTorch's.
+    deadline = time.monotonic() + EXIT_SECONDS
+    for run in _left_behind.copy():
+        while not run.join(0.05) and time.monotonic() < deadline:
+            pass
+
+
+def _flush_all() -> None:
+    for session in list(_sessions):
+        # A parent's run refuses.
+        with contextlib.suppress(Error):
+            if run := session.run:
+                run.state()
+
+
+@functools.cache
+def _flush_at_end_of_child(process: int) -> None:
+    """Once in each process: a forked child of `multiprocessing` calls no exit function."""
+    if util := sys.modules.get("multiprocessing.util"):
+        util.Finalize(None, _flush_all, exitpriority=0)
+
+
+def _renew_locks() -> None:
+    for session in list(_sessions):
+        session.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

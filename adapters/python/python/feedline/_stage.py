@@ -7,12 +7,10 @@ import random
 import signal
 import socket
 import sys
-
-# Before 3.13, the first thread to import it counts as the main one, and the exit waits for that.
-import threading  # noqa: F401
 import traceback
 import warnings
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -85,7 +83,8 @@ class Stage:
     """The user's code as the native pipeline takes it, with its worker processes."""
 
     def __init__(self, code: UserCode, processes: int) -> None:
-        self.stage, self._code = _native.Stage(code), code
+        # The collector cannot see into native objects, and the code may lead back to the loader.
+        self.stage, self._code = _native.Stage(weakref.proxy(code)), code
         self.count = None if code.data is None else len(code.data)
         self.loads_late = code.loads_late
         self.filters = code.filter is not None
@@ -93,18 +92,24 @@ class Stage:
         self._processes = processes
         self._owner = os.getpid()
         self._workers: list[int] = []
+        self.is_started = False
 
     def start(self) -> None:
         """Forks the workers, unless this process has done so."""
-        if self._owner != os.getpid():
-            self._owner, self._workers = os.getpid(), []
-        if self._workers:
+        if self.is_started and self._owner == os.getpid():
             return
+        # Ctrl-C may have ended the last start halfway.
+        self.stop()
+        self._owner = os.getpid()
         with contextlib.ExitStack() as open_ends, warnings.catch_warnings():
             # Python and JAX warn of any fork with threads. A worker uses none of those threads.
             warnings.filterwarnings("ignore", message=".*fork")
             sys.stdout.flush()
             sys.stderr.flush()
+            # A new worker must not run the parent's handlers.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            open_ends.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            signal.pthread_sigmask(signal.SIG_BLOCK, _parents_signals())
             own_ends = []
             for _ in range(self._processes):
                 own, theirs = socket.socketpair()
@@ -113,17 +118,22 @@ class Stage:
                     own.setblocking(True)
                     theirs.setblocking(True)
                     if (worker := os.fork()) == 0:
-                        self._work(theirs, own_ends)
+                        self._work(theirs, own_ends, mask)
                 self._workers.append(worker)
             self.stage.connect([end.detach() for end in own_ends])
+            self.is_started = True
 
-    def _work(self, connection: socket.socket, others: list[socket.socket]) -> NoReturn:
+    def _work(
+        self, connection: socket.socket, others: list[socket.socket], mask: Iterable[int]
+    ) -> NoReturn:
         try:
             # A signal to the whole job is the parent's to answer. Its end closes the connection.
             signal.set_wakeup_fd(-1)
-            handled = {it for it in signal.valid_signals() if callable(signal.getsignal(it))}
-            for number in handled - {signal.SIGCHLD} | {signal.SIGINT, signal.SIGTERM}:
-                signal.signal(number, signal.SIG_IGN)
+            for number in _parents_signals():
+                # Programs that a map starts would inherit SIG_IGN.
+                signal.signal(number, lambda *_: None)
+                signal.siginterrupt(number, False)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for other in others:
                 other.close()
             if torch := sys.modules.get("torch"):
@@ -141,7 +151,7 @@ class Stage:
 
     def stop(self) -> None:
         """Ends the workers at once."""
-        workers, self._workers = self._workers, []
+        workers, self._workers, self.is_started = self._workers, [], False
         for worker in workers if self._owner == os.getpid() else []:
             # The program may have reaped it.
             with contextlib.suppress(ProcessLookupError, ChildProcessError):
@@ -152,6 +162,12 @@ class Stage:
         """Until the next start, the code runs in this process."""
         if self._owner == os.getpid():
             self.stage.connect([])
+
+
+def _parents_signals() -> set[int]:
+    """Those that a worker leaves to its parent."""
+    handled = {it for it in signal.valid_signals() if callable(signal.getsignal(it))}
+    return handled - {signal.SIGCHLD} | {signal.SIGINT, signal.SIGTERM}
 
 
 def default_processes(threads: int | None) -> int:
