@@ -213,6 +213,10 @@ impl Run {
         (process::id() == self.process).then(|| py.detach(|| self.halt())).is_some()
     }
 
+    fn is_stopped(&self) -> bool {
+        self.stopped.get().is_some()
+    }
+
     /// Waits for a stopped run's threads, and says whether they have ended.
     fn join(&self, py: Python<'_>, seconds: f64) -> bool {
         let Some(stopped) = self.stopped.get().filter(|_| process::id() == self.process) else {

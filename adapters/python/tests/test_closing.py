@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 import weakref
-from itertools import islice
+from itertools import count, islice
 
 import feedline
 import pytest
@@ -155,16 +155,57 @@ def test_a_loader_whose_map_leads_back_to_it_is_collected_with_its_workers():
         os.kill(worker, 0)
 
 
-def test_ctrl_c_between_two_forks_changes_no_batch(monkeypatch):
+def before_call(monkeypatch, name, number, action):
+    """Does `action` before call `number` of the function `name` of `os`, as a handler might."""
+    real, calls = getattr(os, name), count()
+
+    def call(*arguments):
+        if next(calls) == number:
+            action()
+        return real(*arguments)
+
+    monkeypatch.setattr(os, name, call)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def drawing():
+    """A loader whose batches show whether workers made them."""
     draw = lambda example, _: {"x": random.random()}  # noqa: E731
-    make = lambda: Loader([{"x": 0}] * 8, batch=4, steps=2, map=draw, processes=2)  # noqa: E731
-    wanted, loader = [batch["x"].tolist() for batch in make()], make()
-    calls = [os.fork, lambda: signal.default_int_handler(signal.SIGINT, None)]
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(os, "fork", lambda: calls.pop(0)())
+    return Loader([{"x": 0}] * 16, batch=4, steps=4, map=draw, processes=2)
+
+
+def drawn(batches):
+    return [batch["x"].tolist() for batch in batches]
+
+
+def test_ctrl_c_between_two_forks_changes_no_batch(monkeypatch):
+    wanted, loader = drawn(drawing()), drawing()
+    before_call(monkeypatch, "fork", 1, interrupt)
+    with pytest.raises(KeyboardInterrupt):
         iter(loader)
     assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
-    assert [batch["x"].tolist() for batch in loader] == wanted
+    assert drawn(loader) == wanted
+
+
+def test_ctrl_c_in_a_close_changes_no_batch(monkeypatch):
+    wanted, loader = drawn(drawing()), drawing()
+    first = drawn(islice(loader, 1))
+    before_call(monkeypatch, "kill", 1, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        loader.close()
+    assert first + drawn(loader) == wanted
+
+
+def test_a_handler_may_close_or_load_a_state_during_the_start(monkeypatch):
+    wanted, earlier, closed, loaded = drawn(drawing()), drawing(), drawing(), drawing()
+    next(iter(earlier))
+    before_call(monkeypatch, "fork", 1, closed.close)
+    assert drawn(closed) == wanted
+    before_call(monkeypatch, "fork", 1, lambda: loaded.load_state_dict(earlier.state_dict()))
+    assert drawn(loaded) == wanted[1:]
 
 
 def test_a_program_that_a_map_starts_can_be_stopped():

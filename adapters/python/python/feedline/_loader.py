@@ -125,9 +125,19 @@ class Loader:
         was_fresh, self._is_fresh = self._is_fresh, False
         is_empty, self._passes = True, self._passes + 1
         own_pass = self._passes
-        while (end is None or self.step < end) and (batch := self._next()):
+        delivered: list[Any] = []
+        while end is None or self.step < end:
+            try:
+                self._deliver(delivered)
+            except BaseException as error:
+                if not delivered:
+                    raise
+                # The state counts the batch, so the loop must get it first.
+                self._session.ahead = [error]
+            if not delivered:
+                break
             is_empty = False
-            yield batch.pop()
+            yield delivered.pop()
             if self._settings.eval and self._passes != own_pass:
                 raise Error("another pass over this loader has begun\n  make a loader for each")
         if is_empty and not was_fresh and not self._settings.eval:
@@ -136,16 +146,17 @@ class Loader:
                 "  give more steps or epochs; for a loop over epochs, use loader.epoch()"
             )
 
-    def _next(self) -> list[Any]:
-        """The next batch in a list, which is empty at the end."""
+    def _deliver(self, delivered: list[Any]) -> None:
+        """Appends the next batch, unless the run has ended."""
         session = self._session
         run = session.started()
         try:
             if not (batch := session.undelivered or self._finished(run)):
-                return []
+                return
             session.undelivered = batch
             takes_ahead = self._converts_ahead and run.is_ready()
             run.deliver()
+            delivered += batch
             session.undelivered = []
         except BaseException:
             # The next `for` tries this step again. A forked process has no state to go on from.
@@ -154,11 +165,7 @@ class Loader:
             end_daemon_at_exit()
             raise
         if takes_ahead:
-            try:
-                session.ahead = self._take(run)
-            except BaseException as error:
-                session.ahead = [error]
-        return batch
+            session.ahead = self._take(run)
 
     def _finished(self, run: _native.Run) -> list[Any]:
         ahead, self._session.ahead = self._session.ahead, []

@@ -39,20 +39,26 @@ class Session:
         self.undelivered: list[Any] = []
         # Any thread may close, and so may a signal's handler.
         self.lock = threading.RLock()
+        self._moves = 0
         _sessions.add(self)
 
     def started(self) -> _native.Run:
         with self.lock:
+            if self.run and self.run.is_stopped():
+                # Ctrl-C has cut a close short.
+                self.close()
             while self.run is None:
                 end_daemon_at_exit()
                 _flush_at_end_of_child(os.getpid())
-                self.ahead, self.undelivered = [], []
+                self.ahead, self.undelivered, moves = [], [], self._moves
                 if self._stage:
                     self._stage.start()
-                self.run = self.pipeline.start(self.saved)
-                if self._stage and not self._stage.is_started:
-                    # A signal's handler has closed it meanwhile.
-                    self.close()
+                run = self.pipeline.start(self.saved)
+                # A signal's handler may have closed it meanwhile, or loaded a state.
+                if self._moves == moves:
+                    self.run = run
+                elif run.stop() and self._stage:
+                    self._stage.stop()
             return self.run
 
     def step(self) -> int:
@@ -71,7 +77,7 @@ class Session:
         """Ends the run. The next starts at `state`, or with none at the first step."""
         with self.lock:
             run, self.run, self.saved = self.run, None, state
-            self.ahead, self.undelivered = [], []
+            self.ahead, self.undelivered, self._moves = [], [], self._moves + 1
             if run and run.stop() and not run.join(CLOSE_SECONDS):
                 _left_behind.difference_update([it for it in _left_behind.copy() if it.join(0)])
                 _left_behind.add(run)
@@ -103,8 +109,12 @@ def end_daemon_at_exit() -> None:
 def _close_all() -> None:
     _exiting.set()
     for session in list(_sessions):
-        if session.run:
-            session.close()
+        # Another thread may be in a long start.
+        if session.lock.acquire(timeout=CLOSE_SECONDS):
+            try:
+                session.close()
+            finally:
+                session.lock.release()
     # Python's end may abort the process if a map is within C++ code, such as PyTorch's.
     deadline = time.monotonic() + EXIT_SECONDS
     for run in _left_behind.copy():

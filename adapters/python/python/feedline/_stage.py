@@ -92,11 +92,11 @@ class Stage:
         self._processes = processes
         self._owner = os.getpid()
         self._workers: list[int] = []
-        self.is_started = False
+        self._is_started = False
 
     def start(self) -> None:
         """Forks the workers, unless this process has done so."""
-        if self.is_started and self._owner == os.getpid():
+        if self._is_started and self._owner == os.getpid():
             return
         # Ctrl-C may have ended the last start halfway.
         self.stop()
@@ -121,7 +121,7 @@ class Stage:
                         self._work(theirs, own_ends, mask)
                 self._workers.append(worker)
             self.stage.connect([end.detach() for end in own_ends])
-            self.is_started = True
+            self._is_started = True
 
     def _work(
         self, connection: socket.socket, others: list[socket.socket], mask: Iterable[int]
@@ -151,12 +151,16 @@ class Stage:
 
     def stop(self) -> None:
         """Ends the workers at once."""
-        workers, self._workers, self.is_started = self._workers, [], False
-        for worker in workers if self._owner == os.getpid() else []:
-            # The program may have reaped it.
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        self._is_started = False
+        if self._owner != os.getpid():
+            self._workers = []
+        # In case of Ctrl-C, all are killed before any is forgotten. The program may reap them.
+        for worker in self._workers:
+            with contextlib.suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGKILL)
-                os.waitpid(worker, 0)
+        while self._workers:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._workers.pop(), 0)
 
     def disconnect(self) -> None:
         """Until the next start, the code runs in this process."""
