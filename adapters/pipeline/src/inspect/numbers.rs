@@ -113,9 +113,10 @@ mod tests {
 
     #[test]
     fn halves_and_large_integers_keep_their_values() {
-        let halves = [0x3c00u16, 0xc100, 0x7bff].map(u16::to_ne_bytes).concat();
-        let halves = Extremes::of(&Array::from_bytes(DType::F16, &[3], &halves).unwrap());
-        assert_eq!(halves.range.unwrap().map(|it| it.to_string()), ["-2.5", "65504.0"]);
+        let bytes = [0x3c00u16, 0xc100, 0x7bff, 1].map(u16::to_ne_bytes).concat();
+        let (halves, mut values) = (Array::from_bytes(DType::F16, &[4], &bytes).unwrap(), vec![]);
+        each(&halves, 4, |it| values.push(it.to_f64()));
+        assert_eq!(values, [1.0, -2.5, 65504.0, 2f64.powi(-24)]);
         let range = Extremes::of(&Array::list(&[u64::MAX, u64::MAX - 1])).range.unwrap();
         assert_eq!(
             range.map(|it| it.to_string()),
